@@ -1,0 +1,1 @@
+"""The network, its bundled weights, inference and training."""

@@ -1,0 +1,37 @@
+"""What a checkpoint says about itself, read without importing torch."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from hedgemap.classes import ABOVE_GROUND, Ground
+from hedgemap.errors import InputError
+from hedgemap.model.inputs import CELL_M, IMAGE_SCALE
+
+BUNDLED_MODEL = Path(__file__).with_name("bundled.safetensors")
+METADATA_KEY = "hedgemap"
+FORMAT = {
+    "format_version": 1,
+    "above_ground": list(ABOVE_GROUND),
+    "ground": [ground.name for ground in Ground],
+    "inputs": ["rgb", "height", "relief"],
+    "cell_m": CELL_M,
+    "image_pixel_m": CELL_M / IMAGE_SCALE,
+}
+
+
+def read_card(path: Path) -> dict[str, Any]:
+    try:
+        with safe_open(path, "numpy") as weights:
+            card = json.loads((weights.metadata() or {})[METADATA_KEY])
+    except FileNotFoundError:
+        raise InputError(f"The model {path} does not exist. Check the path, or leave --model out.") from None
+    except (SafetensorError, OSError, KeyError):
+        raise InputError(
+            f"{path} is not a hedgemap model. Give --model a .safetensors file made by hedgemap."
+        ) from None
+    if card["format_version"] > FORMAT["format_version"]:
+        raise InputError(f"{path} was made by a later hedgemap. Upgrade hedgemap to use it.")
+    return card

@@ -1,0 +1,57 @@
+"""What the network sees. Scaling is fixed, so a pixel's inputs never depend on the rest of its tile."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+CELL_M = 0.5
+"""The pixel size of the heights going in and the probabilities coming out."""
+IMAGE_SCALE = 2
+"""Image pixels along one side of a cell."""
+PLANE_COUNT = 8
+RELIEF_REACH_CELLS = 12
+HALO_M = RELIEF_REACH_CELLS * CELL_M
+
+_MID_GREY = 115
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One place as the sources saw it. Heights are in metres, and NaN where they were not measured."""
+
+    image: np.ndarray
+    """Rows × columns × RGB bytes, `IMAGE_SCALE` times finer than the other arrays."""
+    seen: np.ndarray
+    """True where the image has data."""
+    height: np.ndarray
+    relief: np.ndarray
+
+
+def fine_relief(terrain: np.ndarray) -> np.ndarray:
+    """Terrain above its surroundings, where a bank or wall that was classed as ground still shows."""
+    size = 2 * RELIEF_REACH_CELLS + 1
+    return terrain - cv2.GaussianBlur(terrain, (size, size), RELIEF_REACH_CELLS / 2.5)
+
+
+def encode(observation: Observation) -> tuple[np.ndarray, np.ndarray]:
+    """The image with its holes greyed, and the height and validity planes, both with channels last."""
+    image = observation.image
+    if not observation.seen.all():
+        seen = cv2.resize(observation.seen.view(np.uint8), image.shape[1::-1], interpolation=cv2.INTER_NEAREST)
+        image = cv2.copyTo(image, seen, np.full_like(image, _MID_GREY))
+    height = np.fmin(np.fmax(observation.height, 0), 60)
+    # Roofs are flat or evenly pitched and crowns are not; the logarithm of the height would hide that.
+    bend = height - cv2.blur(height, (3, 3))
+    has_relief = np.isfinite(observation.relief)
+    planes = [
+        observation.seen,
+        np.isfinite(observation.height),
+        has_relief,
+        cv2.log(height + 1) * 0.6,
+        np.minimum(height, 3) * 0.6,
+        2 * bend / (np.abs(bend) + 0.3),
+        cv2.log(cv2.blur(np.abs(bend), (3, 3)) * 50 + 1) * 0.5,
+        np.where(has_relief, observation.relief.clip(-1, 1) * 3, 0),
+    ]
+    return image, cv2.merge([plane.astype(np.float32, copy=False) for plane in planes])

@@ -1,0 +1,1 @@
+"""Seeded farmland with known truth, for the demo, tests and training."""

@@ -1,0 +1,47 @@
+"""Surveys a scene's heights as airborne LiDAR products do."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from scipy import ndimage
+
+from hedgemap.simulate.scene import PIXEL_M, Scene
+
+
+@dataclass(frozen=True)
+class Laser:
+    """A survey's specification."""
+
+    cell_m: float = 1.0
+    pulses_per_m2: float = 8.0
+    interception: float = 0.8
+    """The share of pulses that canopy stops: low in winter."""
+    cell_mean: bool = False
+    """Whether a cell holds the mean of its returns, not the highest."""
+    noise_m: float = 0.03
+
+
+def scan(scene: Scene, laser: Laser, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Height above ground and terrain, at the laser's cell size."""
+    shape = scene.ground.shape
+    chance, depth = rng.random((2, *shape), dtype=np.float32)
+    returns = np.maximum(scene.solid, scene.thin * (chance < rng.uniform(0.05, 0.6)))
+    twigs = scene.canopy * (1 - (1.05 - laser.interception) * depth**2)
+    returns = np.maximum(returns, twigs * (chance < laser.interception))
+    hit = rng.random(shape, dtype=np.float32) < laser.pulses_per_m2 * PIXEL_M**2
+
+    step = round(laser.cell_m / PIXEL_M)
+    share = _shrink(hit.astype(np.float32), step)
+    if laser.cell_mean:
+        height = _shrink(returns * hit, step) / np.maximum(share, 1e-6)
+    else:
+        height = cv2.dilate(returns * hit, np.ones((step, step), np.uint8), anchor=(0, 0))[::step, ::step]
+    nearest = ndimage.distance_transform_edt(share == 0, return_distances=False, return_indices=True)
+    jitter = rng.standard_normal((2, *share.shape), dtype=np.float32) * laser.noise_m
+    return height[tuple(nearest)] + np.abs(jitter[0]), _shrink(scene.terrain, step) + jitter[1] * 0.6
+
+
+def _shrink(values: np.ndarray, step: int) -> np.ndarray:
+    return cv2.resize(values, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)

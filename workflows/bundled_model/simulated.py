@@ -1,0 +1,69 @@
+"""Examples from simulated farmland, painted with real textures and scanned by varied lasers."""
+
+import copy
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from scipy import ndimage
+
+from hedgemap.classes import UNKNOWN
+from hedgemap.model.chips import Example
+from hedgemap.model.inputs import fine_relief
+from hedgemap.simulate.camera import Texture, photograph
+from hedgemap.simulate.landscape import build_scene
+from hedgemap.simulate.laser import Laser, scan
+from hedgemap.simulate.layout import lay_out
+from hedgemap.simulate.scene import PIXEL_M, Scene, noise
+from rasters import cover, nearest, resample
+
+FIRST_SEED = 1_000_000
+"""Far from the seeds of the demo and the tests, which must stay unseen."""
+
+
+def simulated_example(number: int, texture: Texture) -> Example:
+    rng = np.random.default_rng(FIRST_SEED + number)
+    scene = build_scene(lay_out(256, rng), rng)
+    image = photograph(scene, rng, texture)
+    outdated = rng.random() < 0.25
+    if outdated:
+        image, scene = _years_apart(image, scene, rng)
+    height, relief = random_scan(scene, rng)
+    labels = [cover(mask, True, PIXEL_M) for mask in (scene.woody, scene.wall, scene.building & ~scene.woody)]
+    return Example(np.dstack(labels), nearest(scene.ground, PIXEL_M), image, height, relief, outdated)
+
+
+def random_scan(scene: Scene, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Height and relief on the network's cells."""
+    fine = rng.random() < 0.3
+    laser = Laser(
+        cell_m=0.5 if fine else 1.0,
+        pulses_per_m2=rng.uniform(6, 16) if fine else np.exp(rng.uniform(0, 2.8)),
+        interception=rng.uniform(0.35, 1),
+        cell_mean=rng.random() < 0.25,
+        noise_m=rng.uniform(0, 0.06),
+    )
+    height, terrain = scan(scene, laser, rng)
+    if rng.random() < 0.35:
+        height = cv2.morphologyEx(height, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)) * 0.5 + height * 0.5
+    if rng.random() < 0.15:
+        height = cv2.GaussianBlur(height, (0, 0), rng.uniform(0.4, 0.9))
+    height, terrain = (resample(values, laser.cell_m) for values in (height, terrain))
+    return height.astype(np.float16), fine_relief(terrain).astype(np.float16)
+
+
+def _years_apart(image: np.ndarray, scene: Scene, rng: Generator) -> tuple[np.ndarray, Scene]:
+    """Take some things out of the image and others out of the land that the laser sees."""
+    scene = copy.deepcopy(scene)
+    objects, count = ndimage.label(scene.woody | scene.building)
+    fate = rng.choice(3, count + 1, p=[0.76, 0.12, 0.12])
+    fate[(np.bincount(objects.ravel()) > 2500 / PIXEL_M**2) | (np.arange(count + 1) == 0)] = 0
+    unscanned, unseen = fate[objects] == 1, fate[objects] == 2
+    unseen |= scene.woody & (noise(objects.shape, 45, rng) > 1.3)
+    scene.canopy[unscanned] = scene.solid[unscanned] = scene.building[unscanned] = 0
+    unseen = ndimage.binary_dilation(unseen, iterations=5)
+    elsewhere = ndimage.binary_dilation(objects > 0, iterations=8)
+    _, (rows, columns) = ndimage.distance_transform_edt(elsewhere, return_indices=True)
+    image = np.where(unseen[..., None], cv2.blur(image[rows, columns], (9, 9)), image)
+    scene.ground[unseen] = UNKNOWN
+    return image, scene
