@@ -7,8 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from hedgemap.classes import UNKNOWN
-from hedgemap.model.inputs import CELL_M, IMAGE_SCALE, Observation, encode
-from hedgemap.model.network import GROUND_STEP
+from hedgemap.model.inputs import CELL_M, GROUND_STEP, IMAGE_SCALE, Observation, encode
 
 CERTAIN = 250
 """The above-ground label of a cell that is wholly covered."""

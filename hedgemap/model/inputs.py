@@ -9,6 +9,11 @@ CELL_M = 0.5
 """The pixel size of the heights going in and the probabilities coming out."""
 IMAGE_SCALE = 2
 """Image pixels along one side of a cell."""
+GROUND_STEP = 2
+"""Cells along one side of a pixel of the ground head."""
+WINDOW_CELLS = 256
+OVERLAP_CELLS = 32
+STRIDE_CELLS = WINDOW_CELLS - OVERLAP_CELLS
 PLANE_COUNT = 8
 RELIEF_REACH_CELLS = 12
 HALO_M = RELIEF_REACH_CELLS * CELL_M
@@ -26,6 +31,12 @@ class Observation:
     """True where the image has data."""
     height: np.ndarray
     relief: np.ndarray
+
+    def window(self, row: int, column: int) -> "Observation":
+        def cut(array: np.ndarray, scale: int = 1) -> np.ndarray:
+            return array[row * scale :, column * scale :][: WINDOW_CELLS * scale, : WINDOW_CELLS * scale]
+
+        return Observation(cut(self.image, IMAGE_SCALE), cut(self.seen), cut(self.height), cut(self.relief))
 
 
 def fine_relief(terrain: np.ndarray) -> np.ndarray:

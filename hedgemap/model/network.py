@@ -11,12 +11,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hedgemap.classes import ABOVE_GROUND, Ground
-from hedgemap.model.inputs import IMAGE_SCALE, PLANE_COUNT
+from hedgemap.model.inputs import IMAGE_SCALE, PLANE_COUNT, WINDOW_CELLS
 
-WINDOW_CELLS = 256
 PATCH_CELLS = 16
-GROUND_STEP = 2
-"""Cells along one side of a pixel of the ground head."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from hedgemap.classes import UNKNOWN
 from hedgemap.model.chips import Example, cut_chip
-from hedgemap.model.network import WINDOW_CELLS, Segmenter
+from hedgemap.model.inputs import WINDOW_CELLS
+from hedgemap.model.network import Segmenter
 
 Mixture = Sequence[tuple[float, Sequence[Example]]]
 """Groups of examples, each with its share of the chips."""

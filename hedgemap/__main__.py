@@ -1,0 +1,3 @@
+from hedgemap.cli import main
+
+main()

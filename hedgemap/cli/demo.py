@@ -1,0 +1,24 @@
+"""`hedgemap demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context
+
+import hedgemap
+from hedgemap.cli import options as o
+
+
+def demo(
+    context: Context,
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="The folder to write in.")] = Path("hedgemap-demo"),
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Simulate a landscape, map it, and draw the result."""
+    from hedgemap.cli.display import progress_bars, say, show_totals
+    from hedgemap.pipeline.demo import PICTURE_NAME
+
+    with progress_bars() as progress:
+        totals = hedgemap.demo(folder, o.gather(hedgemap.Options, context, progress=progress))
+    show_totals(totals)
+    say(f"Wrote {folder / PICTURE_NAME}")

@@ -1,0 +1,1 @@
+"""Probability rasters to whole polygons and lines; the shape rule."""

@@ -1,0 +1,36 @@
+"""Turns a raster of classes into polygons with no gaps or overlaps."""
+
+import numpy as np
+import shapely
+from rasterio import features
+from shapely.geometry import shape
+
+from hedgemap.geometry.outlines import reading_order
+from hedgemap.grid import Grid
+
+_STAIR_TOLERANCE_PIXELS = 1.5
+
+
+def partition(classes: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """Polygons along pixel edges, and their classes."""
+    if classes.min() == classes.max():
+        return np.array([grid.box]), classes[:1, 0]
+    outlines, codes = zip(*features.shapes(classes, transform=grid.transform), strict=True)
+    polygons = shapely.normalize(np.array([shape(outline) for outline in outlines]))
+    order = reading_order(polygons)
+    return polygons[order], np.array(codes, np.uint8)[order]
+
+
+def smooth_partition(classes: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """The same without the pixels' stairs. The grid's own edge stays where it is."""
+    polygons, codes = partition(classes, grid)
+    # A vertex at every pixel corner gives neighbours the same ones, which a coverage needs.
+    noded = shapely.transform(
+        shapely.segmentize(polygons, grid.pixel_m), lambda xy: np.rint(xy / grid.pixel_m) * grid.pixel_m
+    )
+    return shapely.coverage_simplify(noded, _STAIR_TOLERANCE_PIXELS * grid.pixel_m, simplify_boundary=False), codes
+
+
+def sieve(classes: np.ndarray, least_pixels: int) -> np.ndarray:
+    """Give each region that is too small to its largest neighbour."""
+    return features.sieve(classes, least_pixels) if 1 < least_pixels < classes.size else classes

@@ -1,0 +1,1 @@
+"""The one schema table, the writer, and QGIS styles."""

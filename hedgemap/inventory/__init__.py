@@ -1,0 +1,1 @@
+"""Measures of what was mapped, and totals."""

@@ -1,0 +1,110 @@
+"""One cell's share of every polygon, with measures that add up across cells."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import cv2
+import numpy as np
+import pandas as pd
+import shapely
+from rasterio import features
+
+from hedgemap.geometry import outlines
+from hedgemap.geometry.partition import partition, sieve, smooth_partition
+from hedgemap.land import GROUND_PIXEL_M, Land
+from hedgemap.settings import Outlines
+
+TALLIES = {
+    "pixels": "sum",
+    "probability": "sum",
+    "height_pixels": "sum",
+    "height_sum": "sum",
+    "height_max": "max",
+    "core_pixels": "sum",
+    "edge_pixels": "sum",
+}
+"""Each measure of a piece, and how those of a feature's pieces combine."""
+OPEN_CANOPY, WOODLAND = range(2)
+
+
+class Layer(IntEnum):
+    woody = 0
+    buildings = 1
+    ground = 2
+    coverage = 3
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A cell, and the part of it that is to be mapped."""
+
+    box: shapely.Polygon
+    land: shapely.Geometry
+
+
+def outline_pieces(shapes: list[np.ndarray], layer: Layer, frame: Frame, settings: Outlines) -> pd.DataFrame:
+    """Cut and generalise traced polygons. Those of `shapes[n]` get the code n."""
+    polygons, owners = outlines.cut_to_cell(outlines.fill_pinholes(np.concatenate(shapes)), frame.box)
+    codes = np.repeat(np.arange(len(shapes)), [len(group) for group in shapes])[owners]
+    polygons = shapely.normalize(polygons)
+    order = outlines.reading_order(polygons)
+    tolerance_m = settings.tolerance_m * (2 if layer == Layer.buildings else 1)
+    return _pieces(outlines.generalise(polygons[order], frame.box, tolerance_m), codes[order], layer, frame.land)
+
+
+def cover_pieces(land: Land, frame: Frame, settings: Outlines) -> list[pd.DataFrame]:
+    """What was surveyed, and the ground classes that fill it."""
+    window = land.grid.covering(frame.box.bounds) & land.grid
+    polygons, codes = partition(land.sources[window.within(land.grid)], window)
+    coverage = _pieces(polygons[codes > 0], codes[codes > 0], Layer.coverage, frame.land)
+    if land.ground is None or coverage.empty:
+        return [coverage]
+    grid, window = land.grid.at(GROUND_PIXEL_M), window.at(GROUND_PIXEL_M)
+    classes = sieve(land.ground, round(settings.least_ground_m2 / GROUND_PIXEL_M**2))[window.within(grid)]
+    surveyed = shapely.union_all(coverage.geometry.values)
+    return [coverage, _pieces(*smooth_partition(np.ascontiguousarray(classes), window), Layer.ground, surveyed)]
+
+
+def tallied(
+    pieces: pd.DataFrame, land: Land, probability: np.ndarray, core: np.ndarray, edge: np.ndarray
+) -> pd.DataFrame:
+    """Add the `TALLIES` of the pixels whose centres each piece holds."""
+    if pieces.empty:
+        return pieces
+    numbered = zip(pieces.geometry, range(1, len(pieces) + 1), strict=True)
+    labels = features.rasterize(numbered, land.grid.shape, transform=land.grid.transform, dtype="int32")
+    inside = np.flatnonzero(labels > 0)
+    owners = labels.take(inside) - 1
+
+    def total(values: np.ndarray | None) -> np.ndarray:
+        return np.bincount(owners, values, len(pieces))
+
+    pieces = pieces.assign(
+        pixels=total(None),
+        probability=total(probability.take(inside)) / 255,
+        core_pixels=total(core.take(inside)),
+        edge_pixels=total(edge.take(inside)),
+    )
+    if land.height is None:
+        return pieces
+    height = np.fmax(land.height, 0)
+    # A pixel on the outline is part ground, so the tallest one beside it stands in for it.
+    interior = cv2.erode((probability > 127).view(np.uint8), None).take(inside)
+    top = np.where(interior, height.take(inside), cv2.dilate(height, None).take(inside))
+    measured = np.isfinite(land.height.take(inside))
+    tallest = np.full(len(pieces), np.nan, np.float32)
+    np.fmax.at(tallest, owners[measured], top[measured])
+    return pieces.assign(height_pixels=total(measured), height_sum=total(top * measured), height_max=tallest)
+
+
+def data_edge(land: Land, wanted: shapely.Geometry) -> np.ndarray:
+    """The pixels beside land that was not surveyed or is not wanted."""
+    mapped = land.sources > 0
+    if not wanted.covers(land.grid.box):
+        mapped &= features.geometry_mask([wanted], land.grid.shape, land.grid.transform, invert=True)
+    return cv2.erode(mapped.view(np.uint8), np.ones((5, 5), np.uint8), borderValue=0) == 0
+
+
+def _pieces(polygons: np.ndarray, codes: np.ndarray, layer: Layer, area: shapely.Geometry) -> pd.DataFrame:
+    polygons, owners = outlines.clip(polygons, area)
+    return pd.DataFrame({"layer": int(layer), "code": codes[owners].astype(int), "geometry": polygons})

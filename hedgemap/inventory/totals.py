@@ -1,0 +1,45 @@
+"""Counts and sums by class, gathered while an inventory is written."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from hedgemap.geopackage.schema import LAYERS, Layer
+
+
+@dataclass(frozen=True)
+class Totals:
+    """What a run wrote."""
+
+    path: Path
+    by_class: pd.DataFrame
+    """The columns `layer`, `class`, `count` (of features, not rows), `area_m2` and `length_m`."""
+
+    @property
+    def surveyed_m2(self) -> float:
+        return float(self.by_class.area_m2[self.by_class.layer == "coverage"].sum())
+
+
+class Tally:
+    def __init__(self) -> None:
+        self._sums: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(3))
+
+    def add(self, layer: Layer, table: pa.Table) -> None:
+        def column(name: str, otherwise: object) -> np.ndarray:
+            present = name in table.column_names
+            return table[name].to_numpy() if present else np.full(len(table), otherwise)
+
+        classes = column(layer.styled_by, "")
+        measures = np.array([column("part", 1) == 1, column("area_m2", np.nan), column("length_m", np.nan)])
+        for name in set(classes):
+            self._sums[layer.name, name] += measures[:, classes == name].sum(axis=1)
+
+    def totals(self, path: Path) -> Totals:
+        order = [(layer.name, name) for layer in LAYERS.values() for name in layer.colours]
+        rows = [(*key, *self._sums[key]) for key in order if key in self._sums]
+        table = pd.DataFrame(rows, columns=["layer", "class", "count", "area_m2", "length_m"])
+        return Totals(path, table.astype({"count": int}))

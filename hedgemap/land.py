@@ -1,0 +1,34 @@
+"""The rasters from which an inventory is drawn, whoever made them."""
+
+from dataclasses import dataclass
+from enum import IntFlag
+
+import numpy as np
+
+from hedgemap.grid import Grid
+
+PIXEL_M = 0.5
+GROUND_PIXEL_M = 1.0
+
+
+class Source(IntFlag):
+    imagery = 1
+    mask = 2
+    heights = 4
+
+
+@dataclass(frozen=True)
+class Land:
+    """One window, at `PIXEL_M`. Probabilities are bytes, and what was not mapped at all is None."""
+
+    grid: Grid
+    sources: np.ndarray
+    """The `Source` flags of each pixel: 0 where it was not surveyed."""
+    woody: np.ndarray
+    wall: np.ndarray | None = None
+    building: np.ndarray | None = None
+    height: np.ndarray | None = None
+    ground: np.ndarray | None = None
+    """`Ground` codes or `UNKNOWN`, at `GROUND_PIXEL_M`."""
+    plain_masks: frozenset[str] = frozenset()
+    """The layers that came as plain masks, and so say nothing of confidence."""

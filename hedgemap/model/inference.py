@@ -1,0 +1,99 @@
+"""Runs the network over overlapping windows, which fade into each other so that their edges never show."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+from hedgemap.classes import ABOVE_GROUND, Ground
+from hedgemap.errors import InputError
+from hedgemap.model.checkpoint import load_checkpoint
+from hedgemap.model.inputs import GROUND_STEP, OVERLAP_CELLS, STRIDE_CELLS, WINDOW_CELLS, Observation, encode
+
+_GPU_BATCH = 36
+
+
+class Predictor:
+    """A network made ready for one device."""
+
+    def __init__(self, network: nn.Module, device: str = "auto") -> None:
+        self.device = choose_device(device)
+        self.dtype = _fastest_dtype(self.device)
+        self.batch_size = 1 if self.device.type == "cpu" else _GPU_BATCH
+        self.network = _fused(network.eval()).to(self.device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def __call__(self, observation: Observation) -> tuple[np.ndarray, np.ndarray]:
+        """Above-ground and ground probabilities as bytes, channels first, fading out over the outer overlap.
+
+        The observation must be whole strides plus one overlap across. Results for neighbouring
+        observations add up, where they overlap, to the result for the two together.
+        """
+        rows, columns = observation.seen.shape
+        above = torch.zeros(len(ABOVE_GROUND), rows, columns)
+        ground = torch.zeros(len(Ground), rows // GROUND_STEP, columns // GROUND_STEP)
+        corners = list(_windows_with_data(observation))
+        for start in range(0, len(corners), self.batch_size):
+            batch = corners[start : start + self.batch_size]
+            outputs = self._predict([observation.window(*corner) for corner in batch])
+            for total, probabilities, step in zip((above, ground), outputs, (1, GROUND_STEP), strict=True):
+                for (row, column), window in zip(batch, probabilities, strict=True):
+                    side = WINDOW_CELLS // step
+                    total[:, row // step :, column // step :][:, :side, :side].addcmul_(window, _fade(step))
+        return above.add_(0.5).byte().numpy(), ground.add_(0.5).byte().numpy()
+
+    @torch.inference_mode()
+    def _predict(self, windows: list[Observation]) -> tuple[torch.Tensor, torch.Tensor]:
+        image, planes = (torch.from_numpy(np.stack(arrays)) for arrays in zip(*map(encode, windows), strict=True))
+        above, ground = self.network(image.to(self.device), planes.to(self.device, self.dtype))
+        return above.float().contiguous().sigmoid().cpu(), ground.float().contiguous().softmax(dim=1).cpu()
+
+
+@lru_cache(maxsize=1)
+def load_predictor(path: Path, digest: str, device: str) -> Predictor:
+    """Loaded once in each worker. The digest tells a file from a later one of the same name."""
+    return Predictor(load_checkpoint(path), device)
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError):
+        raise InputError(f"--device {name} is not available here. Use --device cpu, or leave it out.") from None
+
+
+def _fastest_dtype(device: torch.device) -> torch.dtype:
+    if device.type == "cpu":
+        # Emulated bf16 is several times slower than fp32.
+        return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    return torch.float16
+
+
+def _fused(network: nn.Module) -> nn.Module:
+    """Fold each batch norm into the convolution before it."""
+    for module in list(network.modules()):
+        if isinstance(module, nn.Sequential) and len(module) > 1 and isinstance(module[1], nn.BatchNorm2d):
+            module[0], module[1] = fuse_conv_bn_eval(module[0], module[1]), nn.Identity()  # type: ignore[type-var]
+    return network
+
+
+def _windows_with_data(observation: Observation) -> Iterator[tuple[int, int]]:
+    surveyed = observation.seen | np.isfinite(observation.height)
+    for row in range(0, surveyed.shape[0] - OVERLAP_CELLS, STRIDE_CELLS):
+        for column in range(0, surveyed.shape[1] - OVERLAP_CELLS, STRIDE_CELLS):
+            if surveyed[row : row + WINDOW_CELLS, column : column + WINDOW_CELLS].any():
+                yield row, column
+
+
+@lru_cache
+def _fade(step: int) -> torch.Tensor:
+    """A window's weights. With those of its neighbours they come to 255 everywhere."""
+    place = (torch.arange(WINDOW_CELLS // step) + 0.5) * step
+    inward = (torch.minimum(place, WINDOW_CELLS - place) / OVERLAP_CELLS).clamp(max=1)
+    weight = torch.sin(inward * torch.pi / 2) ** 2
+    return 255 * weight[:, None] * weight

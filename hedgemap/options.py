@@ -1,0 +1,59 @@
+"""What a run is asked to do. Each field is the command-line option of the same name."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from hedgemap.sources.files import PathLike, Paths
+
+if TYPE_CHECKING:
+    from hedgemap.settings import Settings
+
+Progress = Callable[[str, int, int], None]
+"""Told a stage's name, how many of its tasks are done, and how many it has."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey:
+    """Imagery, heights or both, as delivered. Heights come from one of `lidar`, `dsm` and `height`."""
+
+    imagery: Paths = None
+    lidar: Paths = None
+    dsm: Paths = None
+    height: Paths = None
+    dtm: Paths = None
+    bands: str | None = None
+    height_unit: str | None = None
+    reclassify: bool = False
+    imagery_date: str | None = None
+    heights_date: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Masks:
+    """Masks or probability rasters made elsewhere."""
+
+    woody: Paths
+    wall: Paths = None
+    height: Paths = None
+    woody_band: Sequence[int] = ()
+    wall_band: Sequence[int] = ()
+    full_scale: float | None = None
+    height_unit: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Where to map, by what rules, and on which workers."""
+
+    aoi: PathLike | None = None
+    exclude: PathLike | None = None
+    crs: str | None = None
+    input_crs: str | None = None
+    settings: "PathLike | Settings | None" = None
+    tile_size: float | None = None
+    workers: int | None = None
+    scheduler: str | None = None
+    overwrite: bool = False
+    skip_unreadable: bool = False
+    progress: Progress | None = None

@@ -1,0 +1,1 @@
+"""Tiles, Dask and resuming: the only part that knows about workers."""

@@ -1,0 +1,93 @@
+"""From probabilities to a finished GeoPackage: the part of a run that `map` and `vectorise` share."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import shapely
+
+from hedgemap import __version__
+from hedgemap.errors import InputError
+from hedgemap.geopackage.schema import LAYERS, Layer
+from hedgemap.geopackage.writer import write_inventory
+from hedgemap.grid import Grid
+from hedgemap.inventory.totals import Tally, Totals
+from hedgemap.pipeline.cells import CELL_M, DrawCell, halo_m
+from hedgemap.pipeline.evidence import Evidence
+from hedgemap.pipeline.job import Job
+from hedgemap.pipeline.stitching import finishing_tasks
+from hedgemap.pipeline.tables import read_table
+from hedgemap.pipeline.tiling import squares
+from hedgemap.sources.catalogue import Cloud
+from hedgemap.sources.delivery import Delivery
+
+_DATED_OPTIONS = {"imagery": ("--imagery",), "heights": ("--lidar", "--dsm", "--height")}
+
+
+def draw_inventory(job: Job, delivery: Delivery, evidence: Evidence, facts: dict[str, Any]) -> Totals:
+    """Leave the inventory in the job's folder of outputs."""
+    engine = job.engine
+    cells = squares(Grid(delivery.crs, CELL_M), 1, delivery.extent, delivery.region)
+    drawn = engine.run("Tracing", _drawing_tasks(job, delivery, evidence, cells), len(cells))
+    finished = engine.run("Stitching", finishing_tasks(cells, drawn, job.settings), len(cells))
+
+    layers = [LAYERS[name] for name in evidence.layers]
+    tally = Tally()
+
+    def tables(layer: Layer) -> Iterator[pa.Table]:
+        for done, folder in enumerate(finished, start=layers.index(layer) * len(cells) + 1):
+            table = read_table(folder / f"{layer.name}.arrow")
+            tally.add(layer, table)
+            engine.report("Writing", done, len(layers) * len(cells))
+            yield table
+
+    write_inventory(job.staged(job.output), delivery.crs, layers, tables, _provenance(job, delivery) | facts)
+    totals = tally.totals(job.output)
+    if not totals.surveyed_m2:
+        name = next(iter(delivery.files.values()))[0].file.name
+        raise InputError(f"{name} and the other inputs hold only missing data where a map was asked for. Check them.")
+    return totals
+
+
+def _drawing_tasks(job: Job, delivery: Delivery, evidence: Evidence, cells: Sequence[Grid]) -> Iterator[DrawCell]:
+    extent = shapely.STRtree(delivery.extent)
+    dated = {source: _dated_boxes(delivery, source) for source in _DATED_OPTIONS}
+    for cell in cells:
+        around = cell.at(1).padded(halo_m(job.settings) + 1)
+        data = shapely.total_bounds(delivery.extent[extent.query(around.box)]).tolist()
+        dates: dict[str, str | None] = {}
+        for source, (boxes, days) in dated.items():
+            here = days[boxes.query(cell.at(1).padded(-1).box)]
+            dates |= {f"{source}_first": min(here, default=None), f"{source}_last": max(here, default=None)}
+        wanted = delivery.region.within(around.box).wkb
+        yield DrawCell(cell, evidence.near(around), tuple(data), wanted, dates, job.settings, job.options.tile_size)
+
+
+def _dated_boxes(delivery: Delivery, source: str) -> tuple[shapely.STRtree, np.ndarray]:
+    """The files of a source whose date is known, and those dates."""
+    dated = [
+        (box, day)
+        for option in _DATED_OPTIONS[source]
+        for one, box in zip(delivery.files.get(option, ()), delivery.footprints.get(option, ()), strict=True)
+        if (day := delivery.dates.get(source) or (one.header.flown if isinstance(one, Cloud) else one.date))
+    ]
+    return shapely.STRtree([box for box, _ in dated]), np.array([day for _, day in dated], object)
+
+
+def _provenance(job: Job, delivery: Delivery) -> dict[str, Any]:
+    """Files are recorded by name alone: an inventory is passed on, and paths and URLs can be private."""
+    options = job.options
+    inputs = {option[2:]: [one.file.name for one in files] for option, files in delivery.files.items()}
+    inputs |= {name: [Path(path).name] for name, path in (("aoi", options.aoi), ("exclude", options.exclude)) if path}
+    return {
+        "hedgemap_version": __version__,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "settings": asdict(job.settings),
+        "inputs": inputs,
+        "skipped": {error.name: error.cause for error in job.catalogue.skipped.values()},
+        "transformations": delivery.transformations(),
+    }

@@ -1,0 +1,139 @@
+"""The stages that make height rasters from points, or terrain from a surface model."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+import hedgemap_lidar
+from hedgemap.grid import Bounds, Grid
+from hedgemap.pipeline.engine import Engine
+from hedgemap.pipeline.tiffs import write_tile
+from hedgemap.pipeline.tiling import CONTEXT_M, squares
+from hedgemap.sources.catalogue import Cloud
+from hedgemap.sources.delivery import Delivery
+from hedgemap.sources.elevation import ElevationDecoder
+from hedgemap.sources.files import File, stamp
+from hedgemap.sources.heights import Heights
+from hedgemap.sources.mosaic import Mosaic, Sheet
+from hedgemap.sources.raster import read_raster_header
+
+_TILE_CELLS = 1024
+_HALO_STEP_CELLS = 64
+"""Halos are multiples of this, so that neighbouring tiles fill a hole on the same coarse grids."""
+_FILE_EDGE_M = 3
+CPU_S_PER_POINT = 4e-7
+
+
+@dataclass(frozen=True)
+class BinPoints:
+    cloud: Cloud
+    lattice: Grid
+    reclassify: bool
+
+    def run(self, folder: Path) -> None:
+        try:
+            hedgemap_lidar.bin_points(
+                self.cloud.header, self.lattice.crs, self.lattice.pixel_m, folder, self.reclassify
+            )
+        except hedgemap_lidar.LidarError as error:
+            raise self.cloud.file.unreadable(str(error)) from None
+
+
+@dataclass(frozen=True)
+class BuildSurfaces:
+    tile: Grid
+    files: tuple[tuple[Path, Bounds], ...]
+
+    def run(self, folder: Path) -> None:
+        extent = self.tile.covering(tuple(shapely.total_bounds([shapely.box(*bounds) for _, bounds in self.files])))
+        tile = self.tile & extent
+        if tile.is_empty:
+            return
+        wide = _with_halo(tile)
+        within_files = np.zeros(wide.shape, bool)
+        for _, bounds in self.files:
+            within_files[(wide.covering(bounds).padded(_FILE_EDGE_M) & wide).within(wide)] = True
+        within_files &= _mask(extent, wide)
+        cells = hedgemap_lidar.gather_cells([path for path, _ in self.files], wide.row, wide.column, wide.shape)
+        surfaces = hedgemap_lidar.build_surfaces(cells, wide.pixel_m, within_files)
+        for name in ("terrain", "surface", "height"):
+            _write_metres(folder / f"{name}.tif", getattr(surfaces, name)[tile.within(wide)], tile)
+
+
+@dataclass(frozen=True)
+class FilterSurface:
+    tile: Grid
+    surface: Mosaic
+
+    def run(self, folder: Path) -> None:
+        wide = _with_halo(self.tile)
+        surface = self.surface.read_metres(wide)
+        ground = np.where(hedgemap_lidar.find_ground(surface, wide.pixel_m), surface, np.float32(np.nan))
+        terrain = np.where(np.isnan(surface), surface, hedgemap_lidar.fill_holes(ground))
+        _write_metres(folder / "terrain.tif", terrain[self.tile.within(wide)], self.tile)
+
+
+def prepare_heights(delivery: Delivery, engine: Engine, cell_m: float, reclassify: bool) -> Heights:
+    """Heights that can be read on any grid, whatever they were delivered as."""
+    heights = delivery.heights
+    if delivery.clouds:
+        made = rasterise_points(delivery, engine, cell_m, reclassify)
+        if heights.terrain:
+            heights = replace(heights, surface=made["surface"])
+            heights.check_surface_above_terrain()
+            return heights
+        return replace(heights, height=made["height"], terrain=made["terrain"])
+    if heights.surface and not heights.terrain:
+        tiles = squares(Grid(delivery.crs, cell_m), _TILE_CELLS, heights.surface.footprints, delivery.region, CONTEXT_M)
+        tasks = (FilterSurface(tile, heights.surface.near(_with_halo(tile))) for tile in tiles)
+        return replace(
+            heights, terrain=_mosaic(engine.run("Finding the ground", tasks, len(tiles)), "terrain", delivery)
+        )
+    return heights
+
+
+def rasterise_points(delivery: Delivery, engine: Engine, cell_m: float, reclassify: bool) -> dict[str, Mosaic]:
+    """Terrain, surface and height. Each file is decoded once, whichever tiles need it."""
+    lattice = Grid(delivery.crs, cell_m)
+    reach_m = CONTEXT_M + hedgemap_lidar.HALO_M
+    wanted = [
+        (cloud, box)
+        for cloud, box in zip(delivery.clouds, delivery.footprints["--lidar"], strict=True)
+        if delivery.region.within(box.buffer(reach_m, join_style="mitre")).area
+    ]
+    binned = engine.run("Reading points", (BinPoints(cloud, lattice, reclassify) for cloud, _ in wanted), len(wanted))
+    files: dict[Grid, list[tuple[Path, Bounds]]] = defaultdict(list)
+    for folder, (_, box) in zip(binned, wanted, strict=True):
+        side = hedgemap_lidar.BLOCK
+        blocks = [
+            lattice.window(column, row, side, side) for row, column in hedgemap_lidar.binned_blocks(folder).tolist()
+        ]
+        for tile in {tile for block in blocks for tile in _with_halo(block).blocks(_TILE_CELLS)}:
+            files[tile].append((folder, box.bounds))
+    tiles = sorted(files, key=lambda tile: (tile.row, tile.column))
+    folders = engine.run("Building heights", (BuildSurfaces(tile, tuple(files[tile])) for tile in tiles), len(tiles))
+    return {name: _mosaic(folders, name, delivery) for name in ("terrain", "surface", "height")}
+
+
+def _with_halo(tile: Grid) -> Grid:
+    return tile.padded(hedgemap_lidar.HALO_M).at(_HALO_STEP_CELLS * tile.pixel_m).at(tile.pixel_m)
+
+
+def _mask(window: Grid, grid: Grid) -> np.ndarray:
+    mask = np.zeros(grid.shape, bool)
+    mask[(window & grid).within(grid)] = True
+    return mask
+
+
+def _write_metres(path: Path, values: np.ndarray, tile: Grid) -> None:
+    if np.isfinite(values).any():
+        write_tile(path, values, tile)
+
+
+def _mosaic(folders: Sequence[Path], name: str, delivery: Delivery) -> Mosaic:
+    files = [File(str(path), stamp=stamp(path)) for folder in folders if (path := folder / f"{name}.tif").exists()]
+    return Mosaic([Sheet(read_raster_header(file, None, np.inf), ElevationDecoder()) for file in files], delivery.crs)

@@ -1,0 +1,120 @@
+"""Runs a stage's tasks, here or on Dask. Each leaves a folder named after its inputs, and is never run twice."""
+
+import hashlib
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, suppress
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from dask.system import CPU_COUNT
+
+from hedgemap import __version__
+from hedgemap.errors import HedgemapError, InputError
+from hedgemap.options import Options
+
+if TYPE_CHECKING:
+    from hedgemap.pipeline.cluster import Cluster
+
+_QUEUED_PER_WORKER = 3
+_WORTH_A_CLUSTER_S = 5
+
+
+class Task(Protocol):
+    """A frozen dataclass whose `repr` says all that its result depends on."""
+
+    def run(self, folder: Path) -> None: ...
+
+
+class Engine(ExitStack):
+    def __init__(self, folder: Path, options: Options) -> None:
+        super().__init__()
+        if options.workers is not None and options.workers < 1:
+            raise InputError(f"--workers is {options.workers}. Give 1 or more.")
+        self.folder = folder
+        self.options = options
+        self._distributed = bool(options.workers or options.scheduler)
+        self._cluster: Cluster | None = None
+
+    def expect(self, cpu_seconds: float) -> None:
+        """Say how much work is coming. Workers take seconds to start, so a small job is done without them."""
+        self._distributed |= cpu_seconds > _WORTH_A_CLUSTER_S and CPU_COUNT > 1
+
+    def report(self, stage: str, done: int, total: int) -> None:
+        if self.options.progress:
+            self.options.progress(stage, done, total)
+
+    def run(self, stage: str, tasks: Iterable[Task], total: int) -> list[Path]:
+        """Each task's folder, in order. Tasks are made as they are needed, so a country's never sit in memory."""
+        results: list[Path] = []
+        done = 0
+
+        def advance() -> None:
+            nonlocal done
+            self.report(stage, done := done + 1, total)
+
+        def unfinished() -> Iterator[tuple[Task, Path]]:
+            for task in tasks:
+                digest = hashlib.sha256(f"{__version__} {task!r}".encode(errors="replace")).hexdigest()[:24]
+                results.append(self.folder / f"{type(task).__name__}-{digest}")
+                if results[-1].exists():
+                    advance()
+                else:
+                    yield task, results[-1]
+
+        self.report(stage, 0, total)
+        if self._distributed:
+            self._run_on_cluster(unfinished(), advance)
+        else:
+            for task, result in unfinished():
+                _perform(task, result)
+                advance()
+        return results
+
+    def _run_on_cluster(self, work: Iterator[tuple[Task, Path]], advance: Callable[[], None]) -> None:
+        from distributed import KilledWorker, wait
+
+        from hedgemap.pipeline.cluster import Cluster
+
+        if self._cluster is None:
+            self._cluster = Cluster(self, self.options.scheduler, self.options.workers or CPU_COUNT, self.folder)
+        cluster = self._cluster
+        running: set[Any] = set()
+        try:
+            while True:
+                for task, result in islice(work, max(_QUEUED_PER_WORKER * cluster.capacity() - len(running), 0)):
+                    running.add(cluster.client.submit(_Job(task, result), key=result.name))
+                if not running:
+                    return
+                with suppress(TimeoutError):
+                    wait(running, timeout=1, return_when="FIRST_COMPLETED")
+                for future in [future for future in running if future.done()]:
+                    running.remove(future)
+                    future.result()
+                    advance()
+                cluster.replace_dead_workers()
+        except KilledWorker:
+            raise HedgemapError("Workers keep dying on one tile. If memory is short, lower --workers.") from None
+        finally:
+            cluster.client.cancel(list(running))
+
+
+class _Job:
+    """Keeps a task opaque to Dask, which would otherwise search it for futures."""
+
+    def __init__(self, task: Task, result: Path) -> None:
+        self.task, self.result = task, result
+
+    def __call__(self) -> None:
+        _perform(self.task, self.result)
+
+
+def _perform(task: Task, result: Path) -> None:
+    if not result.parent.is_dir():
+        raise HedgemapError(f"A worker cannot see {result.parent}. Put the output on a disk that every worker shares.")
+    partial = Path(tempfile.mkdtemp(".partial", dir=result.parent))
+    task.run(partial)
+    # A worker that was given up for dead may have finished the task after all.
+    if not result.exists():
+        partial.rename(result)

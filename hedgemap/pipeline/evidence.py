@@ -1,0 +1,108 @@
+"""The two places that probabilities come from: the network's stored blocks, and users' own rasters."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import rasterio
+from rasterio.windows import Window
+
+from hedgemap.classes import ABOVE_GROUND, UNKNOWN, Ground
+from hedgemap.grid import Grid
+from hedgemap.land import GROUND_PIXEL_M, PIXEL_M, Land, Source
+from hedgemap.model.inputs import CELL_M, OVERLAP_CELLS, STRIDE_CELLS
+from hedgemap.sources import probability
+from hedgemap.sources.heights import Heights
+from hedgemap.sources.mosaic import Mosaic
+
+BLOCK_CELLS = 6 * STRIDE_CELLS
+FADE_M = OVERLAP_CELLS * CELL_M / 2
+"""How far a block's result reaches into its neighbours'."""
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    blocks: dict[Grid, Path]
+    heights: Heights
+
+    layers = ("woody", "buildings", "ground", "coverage")
+    pixel_m = CELL_M
+
+    def near(self, grid: Grid) -> "Segmentation":
+        nearby = grid.at(CELL_M).padded(FADE_M).blocks(BLOCK_CELLS)
+        return Segmentation({b: self.blocks[b] for b in nearby if b in self.blocks}, self.heights.near(grid))
+
+    def read_above(self, grid: Grid) -> np.ndarray:
+        """The `ABOVE_GROUND` probabilities, then the sources."""
+        bands = self._sum("above.tif", len(ABOVE_GROUND) + 1, grid)
+        bands[:-1] *= bands[-1] > 0
+        return bands
+
+    def read_ground(self, grid: Grid) -> np.ndarray:
+        return self._sum("ground.tif", len(Ground), grid)
+
+    def read(self, grid: Grid) -> Land:
+        woody, wall, building, sources = self.read_above(grid)
+        # Where both are likely, the likelier one is what shows from above.
+        contested = np.minimum(woody, building) > 127
+        woody_wins = woody >= building
+        woody[contested & ~woody_wins], building[contested & woody_wins] = 127, 127
+        coarse = grid.at(GROUND_PIXEL_M)
+        ground = _likeliest(self.read_ground(coarse))
+        # Unsurveyed land is clipped away later; calling it unknown would leave a rim of that along the edge.
+        unseen = (sources == Source.heights).view(np.uint8) * np.uint8(255)
+        ground[cv2.resize(unseen, coarse.shape[::-1], interpolation=cv2.INTER_AREA) > 0] = UNKNOWN
+        if not (sources & Source.imagery.value).any():
+            ground[:] = UNKNOWN
+        height = self.heights.read_height(grid) if self.heights else None
+        return Land(grid, sources, woody, wall, building, height, ground)
+
+    def _sum(self, name: str, bands: int, grid: Grid) -> np.ndarray:
+        total = np.zeros((bands, *grid.shape), np.uint8)
+        for block in grid.at(CELL_M).padded(FADE_M).blocks(BLOCK_CELLS):
+            stored = block.padded(FADE_M).at(grid.pixel_m)
+            shared = stored & grid
+            if block in self.blocks and not shared.is_empty:
+                with rasterio.open(self.blocks[block] / name) as tile:
+                    part = tile.read(window=Window.from_slices(*shared.within(stored)))
+                so_far = total[:, *shared.within(grid)]
+                so_far += np.minimum(part, 255 - so_far)
+        return total
+
+
+@dataclass(frozen=True)
+class GivenMasks:
+    woody: Mosaic
+    wall: Mosaic
+    heights: Heights
+    lattice: Grid
+    """The pixels on which canopy is traced."""
+    plain_masks: tuple[str, ...]
+
+    layers = ("woody", "coverage")
+
+    def near(self, grid: Grid) -> "GivenMasks":
+        return replace(self, woody=self.woody.near(grid), wall=self.wall.near(grid), heights=self.heights.near(grid))
+
+    def read_woody(self, grid: Grid) -> np.ndarray:
+        return self.woody.read(grid, probability.BLANK)[0]
+
+    def read(self, grid: Grid) -> Land:
+        assert grid.pixel_m == PIXEL_M
+        woody, surveyed = self.woody.read(grid, probability.BLANK)
+        sources = surveyed * np.uint8(Source.mask)
+        height = self.heights.read_height(grid) if self.heights else None
+        if height is not None:
+            sources += (surveyed & np.isfinite(height)) * np.uint8(Source.heights)
+        wall = self.wall.read(grid)[0] * surveyed if self.wall else None
+        return Land(grid, sources, woody, wall, height=height, plain_masks=frozenset(self.plain_masks))
+
+
+Evidence = Segmentation | GivenMasks
+
+
+def _likeliest(probabilities: np.ndarray) -> np.ndarray:
+    """As `argmax` over the first axis, which is slow on so short a one."""
+    ranked = probabilities.astype(np.uint16) * 8 + np.arange(len(probabilities), dtype=np.uint16)[:, None, None]
+    return (ranked.max(axis=0) % 8).astype(np.uint8)

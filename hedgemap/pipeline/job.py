@@ -1,0 +1,74 @@
+"""What every run needs around its stages: checked outputs, a workspace, workers, and a way past broken files."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from hedgemap.errors import InputError, UnreadableFile
+from hedgemap.options import Options
+from hedgemap.pipeline.engine import Engine
+from hedgemap.pipeline.workspace import check_free, workspace
+from hedgemap.settings import Settings, load_settings
+from hedgemap.sources.catalogue import Catalogue
+from hedgemap.sources.delivery import Delivery
+
+T = TypeVar("T")
+_LEAST_TILE_M = 16
+
+
+@dataclass(frozen=True)
+class Job:
+    outputs: Sequence[Path]
+    options: Options
+    settings: Settings
+    catalogue: Catalogue
+    engine: Engine
+    staging: Path
+
+    @property
+    def output(self) -> Path:
+        return self.outputs[0]
+
+    def staged(self, output: Path) -> Path:
+        """Where to write an output. It is moved into place once the whole job has succeeded."""
+        return self.staging / output.name
+
+    def carry_out(self, open_inputs: Callable[[Catalogue], Delivery], stages: Callable[[Delivery], T]) -> T:
+        """Run the stages, and again without each file that proves to be broken, if that is allowed."""
+        while True:
+            try:
+                delivery = open_inputs(self.catalogue)
+                inputs = [one.file.location for files in delivery.files.values() for one in files]
+                for output in self.outputs:
+                    check_free(output, self.options.overwrite, inputs)
+                return stages(delivery)
+            except UnreadableFile as error:
+                self.catalogue.skip(error)
+
+
+@contextmanager
+def start_job(outputs: Sequence[Path], options: Options) -> Iterator[Job]:
+    if options.tile_size is not None and not _LEAST_TILE_M <= options.tile_size < float("inf"):
+        raise InputError(f"--tile-size is {options.tile_size:g}. Give {_LEAST_TILE_M} metres or more.")
+    settings = load_settings(options.settings)
+    catalogue = Catalogue(options.input_crs, options.skip_unreadable)
+
+    def check_outputs() -> None:
+        for output in outputs:
+            check_free(output, options.overwrite, [options.aoi, options.exclude])
+
+    check_outputs()
+    with workspace(outputs[0]) as folder:
+        staging = Path(tempfile.mkdtemp(".partial", dir=folder))
+        with Engine(folder, options) as engine:
+            job = Job(outputs, options, settings, catalogue, engine, staging)
+            yield job
+        # Hours may have passed, in which someone made or opened a file of the same name.
+        check_outputs()
+        for output in reversed(outputs):
+            arriving = shutil.move(job.staged(output), output.with_name(f".{output.name}.arriving"))
+            Path(arriving).replace(output)

@@ -1,0 +1,63 @@
+"""`lidar`: points to terrain, surface and height rasters."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from rasterio.io import DatasetWriter
+
+from hedgemap.errors import InputError
+from hedgemap.grid import Grid
+from hedgemap.options import Options, Survey
+from hedgemap.pipeline import elevation
+from hedgemap.pipeline.job import start_job
+from hedgemap.pipeline.tiffs import write_whole
+from hedgemap.pipeline.workspace import make_folder
+from hedgemap.sources.delivery import Delivery, open_survey
+from hedgemap.sources.files import PathLike, Paths
+from hedgemap.sources.mosaic import Mosaic
+
+_FILE_NAMES = {"terrain": "dtm.tif", "surface": "dsm.tif", "height": "height.tif"}
+_NO_DATA = -9999
+
+
+def lidar(
+    points: Paths,
+    folder: PathLike,
+    options: Options | None = None,
+    *,
+    resolution: float | None = None,
+    reclassify: bool = False,
+    height_unit: str | None = None,
+) -> list[Path]:
+    """Write dtm.tif, dsm.tif and height.tif, in metres, and return their paths."""
+    options = options or Options()
+    folder = Path(folder).expanduser()
+    make_folder(folder.absolute())
+    outputs = [folder / name for name in _FILE_NAMES.values()]
+    with start_job(outputs, options) as job:
+        settings = job.settings.lidar if resolution is None else replace(job.settings.lidar, resolution_m=resolution)
+
+        def stages(delivery: Delivery) -> list[Path]:
+            job.engine.expect(sum(cloud.header.count for cloud in delivery.clouds) * elevation.CPU_S_PER_POINT)
+            made = elevation.rasterise_points(delivery, job.engine, settings.resolution_m, reclassify)
+            if not made["terrain"]:
+                raise InputError(f"{delivery.clouds[0].file.name} has only noise or withheld points. Check the files.")
+            for done, (name, output) in enumerate(zip(_FILE_NAMES, outputs, strict=True), start=1):
+                windows = [Grid(delivery.crs, settings.resolution_m).covering(b.bounds) for b in made[name].footprints]
+                write_whole(job.staged(output), windows, partial(_read, made[name]), _NO_DATA, _in_metres)
+                job.engine.report("Writing", done, len(outputs))
+            return outputs
+
+        return job.carry_out(partial(open_survey, Survey(lidar=points, height_unit=height_unit), options), stages)
+
+
+def _read(mosaic: Mosaic, grid: Grid) -> np.ndarray:
+    # Whole 1/1024 m is finer than any survey, and compresses far better.
+    metres, valid = mosaic.read(grid)
+    return np.where(valid, np.rint(metres * 1024) / 1024, np.float32(_NO_DATA))[None]
+
+
+def _in_metres(raster: DatasetWriter) -> None:
+    raster.units = ["metre"]

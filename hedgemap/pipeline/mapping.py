@@ -1,0 +1,99 @@
+"""`map` and `vectorise`: the stages of each, in order."""
+
+import hashlib
+from functools import partial
+from pathlib import Path
+
+import shapely
+
+from hedgemap.errors import OutputError
+from hedgemap.inventory.totals import Totals
+from hedgemap.model.card import BUNDLED_MODEL, read_card
+from hedgemap.options import Masks, Options, Survey
+from hedgemap.pipeline import cells, elevation, segmentation
+from hedgemap.pipeline.drawing import draw_inventory
+from hedgemap.pipeline.evidence import GivenMasks
+from hedgemap.pipeline.job import start_job
+from hedgemap.pipeline.probabilities import RASTER_NAMES, write_probabilities
+from hedgemap.pipeline.workspace import make_folder
+from hedgemap.sources.delivery import Delivery, native_lattice, open_masks, open_survey
+from hedgemap.sources.files import PathLike
+from hedgemap.sources.probability import is_plain_mask
+
+_FINEST_TRACED_M = 0.05
+
+
+def map(
+    survey: Survey,
+    output: PathLike,
+    options: Options | None = None,
+    *,
+    model: PathLike | None = None,
+    device: str = "auto",
+    rasters: PathLike | None = None,
+) -> Totals:
+    """Make an inventory from imagery, heights or both. `rasters` is a folder in which to keep the probabilities."""
+    options = options or Options()
+    network = _checked_model(Path(model or BUNDLED_MODEL), device)
+    outputs = [_geopackage(output)]
+    if rasters:
+        make_folder(Path(rasters).absolute())
+        outputs += [Path(rasters, name) for name in RASTER_NAMES]
+    with start_job(outputs, options) as job:
+
+        def stages(delivery: Delivery) -> Totals:
+            job.engine.expect(map_cpu_seconds(delivery))
+            heights = elevation.prepare_heights(
+                delivery, job.engine, job.settings.lidar.resolution_m, survey.reclassify
+            )
+            evidence = segmentation.segment(delivery, heights, network, job.engine)
+            totals = draw_inventory(job, delivery, evidence, {"command": "map", "model_sha256": network.digest})
+            if rasters:
+                write_probabilities(job, delivery, evidence)
+            return totals
+
+        return job.carry_out(partial(open_survey, survey, options), stages)
+
+
+def vectorise(masks: Masks, output: PathLike, options: Options | None = None) -> Totals:
+    """Make an inventory from masks or probability rasters."""
+    options = options or Options()
+    with start_job([_geopackage(output)], options) as job:
+
+        def stages(delivery: Delivery) -> Totals:
+            job.engine.expect(covered_km2(delivery) * cells.CPU_S_PER_KM2)
+            woody, wall = delivery.mosaics["--woody"], delivery.mosaics["--wall"]
+            plain = tuple(name for name, mosaic in (("woody", woody), ("wall", wall)) if is_plain_mask(mosaic))
+            evidence = GivenMasks(woody, wall, delivery.heights, native_lattice(woody, _FINEST_TRACED_M), plain)
+            return draw_inventory(job, delivery, evidence, {"command": "vectorise"})
+
+        return job.carry_out(partial(open_masks, masks, options), stages)
+
+
+def covered_km2(delivery: Delivery) -> float:
+    """Roughly: the largest source's files, or the area of interest if that is smaller."""
+    area_m2 = max(shapely.area(boxes).sum() for option, boxes in delivery.footprints.items() if option != "--dtm")
+    return float(min(area_m2, delivery.region.wanted.area) if delivery.region.wanted else area_m2) / 1e6
+
+
+def map_cpu_seconds(delivery: Delivery) -> float:
+    points = sum(cloud.header.count for cloud in delivery.clouds)
+    return (
+        covered_km2(delivery) * (segmentation.CPU_S_PER_KM2 + cells.CPU_S_PER_KM2) + points * elevation.CPU_S_PER_POINT
+    )
+
+
+def _geopackage(output: PathLike) -> Path:
+    path = Path(output).expanduser()
+    if path.suffix.lower() != ".gpkg":
+        raise OutputError(f"{output} is not the name of a GeoPackage. End it with .gpkg.")
+    return path
+
+
+def _checked_model(path: Path, device: str) -> segmentation.Model:
+    read_card(path)
+    if device not in ("auto", "cpu"):
+        from hedgemap.model.inference import choose_device
+
+        choose_device(device)
+    return segmentation.Model(path.absolute(), hashlib.sha256(path.read_bytes()).hexdigest(), device)

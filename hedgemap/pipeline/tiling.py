@@ -1,0 +1,21 @@
+"""Chooses the squares to work on, by the land that is covered and not by its bounding box."""
+
+import numpy as np
+import shapely
+
+from hedgemap.grid import Grid
+from hedgemap.sources.areas import Region
+
+CONTEXT_M = 150
+"""How far beyond an area of interest land is still looked at, so that what it cuts is classed as a whole."""
+
+
+def squares(lattice: Grid, side: int, footprints: np.ndarray, region: Region, reach_m: float = 0) -> list[Grid]:
+    """The lattice's squares that meet a footprint and come within reach of the wanted land, north to south."""
+    if region.wanted is not None:
+        near = shapely.dwithin(region.wanted, footprints, reach_m + side * lattice.pixel_m)
+        around = np.add(region.wanted.bounds, np.array([-1, -1, 1, 1]) * (reach_m + side * lattice.pixel_m))
+        footprints = shapely.intersection(footprints[near], shapely.box(*around))
+    found = {square for box in footprints for square in lattice.covering(box.bounds).blocks(side)}
+    wanted = (square for square in found if region.within(square.padded(reach_m).box).area)
+    return sorted(wanted, key=lambda square: (square.row, square.column))

@@ -1,0 +1,104 @@
+"""The thresholds that define an inventory, and the TOML file that changes them."""
+
+import math
+import tomllib
+from collections.abc import Collection
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from hedgemap.errors import InputError
+from hedgemap.sources.files import PathLike
+
+
+def _number(default: float, least: float = 0, most: float = math.inf) -> float:
+    return field(default=default, metadata={"limits": (least, most)})
+
+
+class _Checked:
+    """Refuses a number outside its limits, whether it came from a file or from Python."""
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):  # type: ignore[arg-type]
+            value, (least, most) = getattr(self, setting.name), setting.metadata["limits"]
+            if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value <= most:
+                limits = f"from {least:g} to {most:g}" if most < math.inf else f"of at least {least:g}"
+                raise InputError(f"{setting.name} is {value!r}. Give a number {limits}, without quotes.")
+
+
+@dataclass(frozen=True)
+class ShapeRule(_Checked):
+    """Sorts whole canopy features into woodland, linear features and patches."""
+
+    woodland_diameter_m: float = _number(30.0, 5, 100)
+    glade_m2: float = _number(100.0, 0, 1000)
+    fringe_m: float = _number(10.0, 0, 30)
+    linear_compactness: float = _number(0.5, 0, 1)
+
+
+@dataclass(frozen=True)
+class Outlines(_Checked):
+    """How probabilities become polygons."""
+
+    threshold: float = _number(0.5, 0.01, 0.99)
+    smoothing_m: float = _number(0.35, 0, 2)
+    tolerance_m: float = _number(0.25, 0, 5)
+    least_woody_m2: float = _number(1.0)
+    least_building_m2: float = _number(8.0)
+    least_ground_m2: float = _number(50.0, 0, 1000)
+
+    @property
+    def level(self) -> float:
+        """The threshold, half way between two bytes so that no pixel lies on an outline."""
+        return math.floor(self.threshold * 255) + 0.5
+
+
+@dataclass(frozen=True)
+class Lidar(_Checked):
+    resolution_m: float = _number(1.0, 0.25, 5)
+
+
+@dataclass(frozen=True)
+class Settings:
+    shape: ShapeRule = ShapeRule()
+    outlines: Outlines = Outlines()
+    lidar: Lidar = Lidar()
+
+
+def load_settings(source: PathLike | Settings | None) -> Settings:
+    if source is None or isinstance(source, Settings):
+        return source or Settings()
+    path = Path(source)
+    try:
+        return _updated(Settings(), tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path given to --settings.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path.name} is not valid TOML: {error}. Write each line as name = 1.5.") from None
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from None
+
+
+def _updated(current: Any, changes: dict[str, Any]) -> Any:
+    names = [setting.name for setting in fields(current)]
+    values = {}
+    for name, value in changes.items():
+        if name not in names:
+            raise InputError(f"{name} is not a setting here. {_suggest(name, names)}")
+        section = getattr(current, name)
+        if is_dataclass(section) and not isinstance(value, dict):
+            raise InputError(f"{name} is a section. Write [{name}] on a line of its own, above its settings.")
+        values[name] = _updated(section, value) if is_dataclass(section) else value
+    return replace(current, **values)
+
+
+def _suggest(name: str, nearby: Collection[str]) -> str:
+    places = {}
+    for section, values in vars(Settings()).items():
+        places[section] = f"[{section}]"
+        places |= {setting: f"{setting} under [{section}]" for setting in vars(values)}
+    close = get_close_matches(name.lower(), places, n=1)
+    return f"Did you mean {places[close[0]]}?" if close else f"Choose from {', '.join(nearby)}."

@@ -1,0 +1,1 @@
+"""Users' files to arrays on the run's grid."""

@@ -1,0 +1,101 @@
+"""Reads the headers of a run's files, and keeps account of those that are broken."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from hedgemap.errors import InputError, UnreadableFile
+from hedgemap.grid import Bounds
+from hedgemap.sources.crs import horizontal, is_on_earth, parse_crs
+from hedgemap.sources.elevation import parse_unit
+from hedgemap.sources.files import POINT_SUFFIXES, RASTER_SUFFIXES, File, Paths, find_files
+from hedgemap.sources.raster import NoPosition, Raster, no_crs_message, read_raster_header
+from hedgemap_lidar import LidarError, PointFile, read_header
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+_PICTURES = (".jpg", ".jpeg", ".png")
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """A file of points."""
+
+    file: File
+    header: PointFile
+    crs: str
+
+    @property
+    def bounds(self) -> Bounds:
+        return self.header.bounds
+
+
+@dataclass
+class Catalogue:
+    input_crs: str | None
+    skip_unreadable: bool
+    skipped: dict[tuple[str, str], UnreadableFile] = field(default_factory=dict)
+    _headers: dict[tuple[File, str], Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.input_crs = self.input_crs and parse_crs(self.input_crs, "--input-crs")
+
+    def skip(self, error: UnreadableFile) -> None:
+        """Leave a file out from now on, if that is allowed."""
+        if not self.skip_unreadable or error.location in self.skipped:
+            raise error
+        log.warning("Left out %s, which %s.", error.name, error.cause)
+        self.skipped[error.location] = error
+
+    def rasters(self, paths: Paths, option: str, coarsest_m: float) -> list[Raster]:
+        files = find_files(paths, RASTER_SUFFIXES, option)
+        suffixes = {file.suffix for file in files}
+        only_pictures = suffixes <= set(_PICTURES)
+
+        def read(file: File) -> Raster | None:
+            try:
+                return read_raster_header(file, self.input_crs, coarsest_m)
+            except NoPosition as error:
+                # Among GeoTIFFs such a picture is a thumbnail; among its own kind it is a tile that would go missing.
+                if file.named or only_pictures or file.suffix not in _PICTURES:
+                    raise InputError(str(error)) from None
+                return None
+
+        # A VRT that lies among its own tiles adds nothing to them.
+        return self._each([f for f in files if f.named or f.suffix != ".vrt" or len(suffixes) == 1], option, read)
+
+    def clouds(self, paths: Paths, option: str, height_unit: str | None) -> list[Cloud]:
+        def read(file: File) -> Cloud | None:
+            try:
+                header = read_header(file.for_fsspec, self.input_crs)
+            except LidarError as error:
+                raise file.unreadable(str(error)) from None
+            if not header.count:
+                return None
+            if header.crs is None:
+                raise InputError(no_crs_message(file))
+            crs = horizontal(header.crs)
+            if not is_on_earth(crs, header.bounds):
+                raise InputError(
+                    f"{file.name} lies off the Earth in its coordinate system. Check its CRS or --input-crs."
+                )
+            return Cloud(file, replace(header, z_unit_m=parse_unit(height_unit)) if height_unit else header, crs)
+
+        return self._each(find_files(paths, POINT_SUFFIXES, option), option, read)
+
+    def _each(self, files: list[File], option: str, read: Callable[[File], T | None]) -> list[T]:
+        headers = []
+        for file in files:
+            if (file.location, file.member) in self.skipped:
+                continue
+            try:
+                if (file, option) not in self._headers:
+                    self._headers[file, option] = read(file)
+                headers.append(self._headers[file, option])
+            except UnreadableFile as error:
+                self.skip(error)
+        headers = [header for header in headers if header]
+        if files and not headers:
+            raise InputError(f"No file given to {option} holds data that can be read. Check {files[0].name}.")
+        return headers

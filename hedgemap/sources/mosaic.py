@@ -1,0 +1,139 @@
+"""Many rasters read as one, on any grid, with the same result from any window and however the files are cut."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import cv2
+import numpy as np
+import shapely
+from rasterio.io import DatasetReader
+from rasterio.windows import Window
+
+from hedgemap.grid import Grid
+from hedgemap.sources.crs import transform_bounds
+from hedgemap.sources.raster import Raster, opened
+from hedgemap.sources.resample import Lattice, Sampling
+
+_MOST_NATIVE_SIDE = 3000
+
+
+class Decoder(Protocol):
+    """Turns a file's stored numbers into values of one meaning."""
+
+    @property
+    def blank(self) -> np.ndarray:
+        """One pixel of zeros, with the values' type and channels."""
+
+    def read(self, raster: Raster, dataset: DatasetReader, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """The values, and where they are data."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A raster and the way to read it."""
+
+    raster: Raster
+    decoder: Decoder
+
+    def read_each(self, windows: Iterable[Window]) -> list[tuple[np.ndarray, np.ndarray]]:
+        with opened(self.raster.file) as dataset:
+            return [self._read(dataset, window) for window in windows]
+
+    def _read(self, dataset: DatasetReader, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        values, valid = self.decoder.read(self.raster, dataset, window)
+        if self.raster.has_mask:
+            valid &= dataset.read_masks(1, window=window) > 0
+        return values, valid
+
+
+@dataclass(frozen=True)
+class Mosaic:
+    """Where sheets overlap, the finer one wins, then the first by name."""
+
+    sheets: Sequence[Sheet]
+    crs: str
+
+    def __bool__(self) -> bool:
+        return bool(self.sheets)
+
+    @cached_property
+    def footprints(self) -> np.ndarray:
+        """Each sheet's bounding box in the run's CRS."""
+        bounds = [transform_bounds(sheet.raster.bounds, sheet.raster.crs, self.crs) for sheet in self.sheets]
+        return shapely.box(*np.reshape(bounds, (-1, 4)).T)
+
+    @cached_property
+    def _index(self) -> shapely.STRtree:
+        return shapely.STRtree(self.footprints)
+
+    def near(self, grid: Grid) -> "Mosaic":
+        """Only the sheets that can affect a grid: small enough to send to a worker."""
+        reach_m = 2 * max(grid.pixel_m, self._coarsest_m)
+        return replace(self, sheets=[self.sheets[i] for i in np.sort(self._index.query(grid.padded(reach_m).box))])
+
+    @cached_property
+    def _coarsest_m(self) -> float:
+        return max((sheet.raster.pixel_m for sheet in self.sheets), default=0)
+
+    def read(self, grid: Grid, blank: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The values, zero where there are none, and where there are some. `blank` serves if there are no sheets."""
+        blank = self.sheets[0].decoder.blank if self.sheets else blank
+        assert blank is not None
+        values, valid = np.zeros(grid.shape + blank.shape, blank.dtype), np.zeros(grid.shape, bool)
+        finest_m = min((sheet.raster.pixel_m for sheet in self.sheets), default=grid.pixel_m)
+        for tile in grid.tiles(max(int(_MOST_NATIVE_SIDE * min(finest_m / grid.pixel_m, 1)), 1)):
+            self.near(tile)._fill(tile, values[tile.within(grid)], valid[tile.within(grid)])
+        return values, valid
+
+    def read_metres(self, grid: Grid) -> np.ndarray:
+        """Elevations or heights, NaN where there are none."""
+        values, valid = self.read(grid, np.zeros((), np.float32))
+        values[~valid] = np.nan
+        return values
+
+    def _fill(self, grid: Grid, values: np.ndarray, valid: np.ndarray) -> None:
+        # Sheets that share a lattice are joined before resampling, or their edges would leave a seam.
+        groups: dict[Lattice, list[Sheet]] = defaultdict(list)
+        for sheet in sorted(self.sheets, key=lambda sheet: float(f"{sheet.raster.pixel_m:.2g}")):
+            own = Lattice.of(sheet.raster)
+            groups[next((lattice for lattice in groups if lattice.holds(sheet.raster)), own)].append(sheet)
+        covered = None
+        for lattice, sheets in groups.items():
+            sampling = Sampling.between(lattice, grid)
+            part, weight = sampling.apply(*_join(sheets, lattice, sampling.window))
+            if covered is None:
+                values[:], covered = part, weight
+            else:
+                better = (covered < 128) & (weight > covered)
+                values[:], covered = cv2.copyTo(part, better.view(np.uint8), values.copy()), cv2.add(covered, weight)
+            if covered.min() >= 128:
+                break
+        if covered is not None:
+            np.greater_equal(covered, 128, out=valid)
+            if not valid.all():
+                values[:] = cv2.copyTo(values, valid.view(np.uint8))
+
+
+def _join(sheets: Sequence[Sheet], lattice: Lattice, window: Window) -> tuple[np.ndarray, np.ndarray]:
+    """A window of a lattice at its own resolution."""
+    blank = sheets[0].decoder.blank
+    values = np.zeros((window.height, window.width, *blank.shape), blank.dtype)
+    valid = np.zeros((window.height, window.width), bool)
+    for sheet in sheets:
+        column, row = (round(position) for position in lattice.corner_of(sheet.raster))
+        left, top = max(column, window.col_off), max(row, window.row_off)
+        width = min(column + sheet.raster.width, window.col_off + window.width) - left
+        height = min(row + sheet.raster.height, window.row_off + window.height) - top
+        if min(width, height) <= 0:
+            continue
+        place = Window(left - window.col_off, top - window.row_off, width, height).toslices()
+        if valid[place].all():
+            continue
+        [(part, fresh)] = sheet.read_each([Window(left - column, top - row, width, height)])
+        fresh &= ~valid[place]
+        values[place] = part if fresh.all() else cv2.copyTo(part, fresh.view(np.uint8), values[place].copy())
+        valid[place] |= fresh
+    return values, valid

@@ -1,0 +1,151 @@
+"""One raster file: where it lies, and its stored pixels."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from affine import Affine
+from rasterio.enums import MaskFlags
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.io import DatasetReader
+from rasterio.windows import Window
+
+from hedgemap.errors import InputError
+from hedgemap.grid import Bounds
+from hedgemap.sources.crs import centre, ground_lengths_m, horizontal
+from hedgemap.sources.files import File, stamp
+
+FINEST_PIXEL_M = 0.01
+MOST_PIXELS_A_SIDE = 10_000_000
+MOST_PIXELS = 20 * 10**12
+_MOST_BLOCK_BYTES = 2**30
+_MOST_COMPRESSION = 1_000_000
+_SAMPLE_SIDE = 256
+_GDAL = {"GDAL_CACHEMAX": 128 * 2**20, "GDAL_ERROR_ON_LIBJPEG_WARNING": True, "GDAL_HTTP_MAX_RETRY": 3}
+
+
+class NoPosition(InputError):
+    """A picture that is not georeferenced."""
+
+
+@dataclass(frozen=True)
+class Raster:
+    """A raster's header."""
+
+    file: File
+    crs: str
+    full_crs: str
+    """With its vertical part, if it has one."""
+    transform: tuple[float, ...]
+    width: int
+    height: int
+    pixel_m: float
+    """The ground length of a pixel's shorter side."""
+    dtype: str
+    nodata: float | None
+    has_mask: bool
+    colours: tuple[str, ...]
+    descriptions: tuple[str | None, ...]
+    scales: tuple[float, ...]
+    offsets: tuple[float, ...]
+    unit: str
+    date: str | None
+    member_stamps: tuple[tuple[int, ...], ...]
+    """Of the files that a VRT draws on."""
+
+    @property
+    def bounds(self) -> Bounds:
+        return _bounds(Affine(*self.transform), self.width, self.height)
+
+
+@contextmanager
+def opened(file: File) -> Iterator[DatasetReader]:
+    """The open dataset. A failure to open or read it names the file."""
+    options = _GDAL | ({"GDAL_DISABLE_READDIR_ON_OPEN": True} if file.is_url else {})
+    try:
+        with rasterio.Env(**options), warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+            with rasterio.open(file.for_gdal) as dataset:
+                yield dataset
+    except RasterioError:
+        # GDAL's own message would repeat a URL, secrets and all.
+        cause = "cannot be fetched or is not a whole raster" if file.is_url else "is not a whole, readable raster"
+        raise file.unreadable(cause) from None
+
+
+def read_raster_header(file: File, assumed_crs: str | None, coarsest_m: float) -> Raster:
+    with opened(file) as dataset:
+        _check_size(file, dataset)
+        if dataset.transform.is_identity or dataset.transform.is_degenerate:
+            raise NoPosition(f"{file.name} has no position. Put its world file (.jgw, .pgw or .tfw) beside it.")
+        located = dataset.crs and (dataset.crs.is_projected or dataset.crs.is_geographic)
+        full_crs = dataset.crs.to_wkt(version="WKT2_2019") if located else assumed_crs
+        if full_crs is None:
+            raise InputError(no_crs_message(file))
+        step, crs = dataset.transform, horizontal(full_crs)
+        middle = centre(_bounds(step, dataset.width, dataset.height))
+        pixel_m = float(ground_lengths_m(crs, *middle, [(step.a, step.d), (step.b, step.e)]).min())
+        if not math.isfinite(pixel_m):
+            raise InputError(f"{file.name} lies off the Earth in its coordinate system. Check its CRS or --input-crs.")
+        if not FINEST_PIXEL_M * 0.99 <= pixel_m <= coarsest_m * 1.01:
+            raise InputError(
+                f"{file.name} has pixels of {pixel_m:.3g} m, outside the limits of {FINEST_PIXEL_M:g} to "
+                f"{coarsest_m:g} m. Check its coordinate system, or use other data."
+            )
+        return Raster(
+            file=file,
+            crs=crs,
+            full_crs=full_crs,
+            transform=tuple(step)[:6],
+            width=dataset.width,
+            height=dataset.height,
+            pixel_m=pixel_m,
+            dtype=dataset.dtypes[0],
+            nodata=dataset.nodata,
+            has_mask=dataset.mask_flag_enums[0] == [MaskFlags.per_dataset],
+            colours=tuple(colour.name for colour in dataset.colorinterp),
+            descriptions=dataset.descriptions,
+            scales=dataset.scales,
+            offsets=dataset.offsets,
+            unit=dataset.units[0] or "",
+            date=dataset.tags(ns="IMAGERY").get("ACQUISITIONDATETIME", "")[:10] or None,
+            member_stamps=tuple(stamp(Path(name)) for name in dataset.files) if dataset.driver == "VRT" else (),
+        )
+
+
+def no_crs_message(file: File) -> str:
+    return f"{file.name} has no coordinate system. Give it with --input-crs, e.g. --input-crs EPSG:27700."
+
+
+def sample_windows(raster: Raster, most: int = 16) -> list[Window]:
+    """Small windows spread over a raster, in an order whose every beginning is spread too."""
+    across, down = -(-raster.width // _SAMPLE_SIDE), -(-raster.height // _SAMPLE_SIDE)
+    picks = np.random.default_rng(0).choice(across * down, min(most, across * down), replace=False).tolist()
+    whole = Window(0, 0, raster.width, raster.height)
+    corners = ((pick % across * _SAMPLE_SIDE, pick // across * _SAMPLE_SIDE) for pick in picks)
+    return [Window(*corner, _SAMPLE_SIDE, _SAMPLE_SIDE).intersection(whole) for corner in corners]
+
+
+def _bounds(transform: Affine, width: int, height: int) -> Bounds:
+    corners = np.array([[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]])
+    xs, ys = (np.reshape(tuple(transform)[:6], (2, 3)) @ corners).tolist()
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def _check_size(file: File, dataset: DatasetReader) -> None:
+    width, height = dataset.width, dataset.height
+    if not dataset.count:
+        raise file.unreadable("has no bands")
+    if max(width, height) > MOST_PIXELS_A_SIDE or width * height > MOST_PIXELS:
+        raise file.unreadable(f"claims {width:,} × {height:,} pixels, which is over the limit")
+    if math.prod(dataset.block_shapes[0]) * np.dtype(dataset.dtypes[0]).itemsize > _MOST_BLOCK_BYTES:
+        raise file.unreadable("is stored in blocks of over 1 GB, which is over the limit")
+    most_per_byte = {"AAIGrid": 1, "VRT": math.inf}.get(
+        dataset.driver, _MOST_COMPRESSION if dataset.compression else 1e4
+    )
+    if file.stamp and not (file.member or file.is_url) and width * height > file.stamp[0] * most_per_byte:
+        raise file.unreadable(f"claims {width:,} × {height:,} pixels, far more than it holds")

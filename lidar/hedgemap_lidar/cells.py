@@ -1,0 +1,118 @@
+"""Reduces points to a few numbers per cell, kept on disk in a form that merges exactly in any order.
+
+Cells count from the CRS's origin: columns eastward and rows southward.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from hedgemap_lidar.header import PointFile
+from hedgemap_lidar.points import Points, stream_points
+
+_BLOCK_BITS = 8
+BLOCK = 1 << _BLOCK_BITS
+_NO_TOP = np.iinfo(np.int32).min
+_NO_LOW = np.iinfo(np.int32).max
+_SCHEMA = pa.schema(
+    {"cell": pa.uint16(), "top": pa.int32(), "low": pa.int32(), "ground_sum": pa.int64(), "ground_count": pa.int32()}
+)
+_LEAST_GROUND_SHARE = 0.005
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A window of cells, in metres, with NaN where no such point fell."""
+
+    top: np.ndarray
+    """The highest point not classed as ground."""
+    low: np.ndarray
+    ground: np.ndarray
+    """The mean of the points classed as ground."""
+    unclassified: np.ndarray
+    """True where a point came from a file that has no ground class."""
+
+
+def bin_points(file: PointFile, crs: str, cell_m: float, folder: Path, reclassify: bool = False) -> None:
+    """Decode a file once, and keep its cells in a folder."""
+    blocks: list[tuple[int, int]] = []
+    ground_points = 0
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with pa.ipc.new_file(str(folder / "cells.arrow"), _SCHEMA, options=options) as table:
+        for points in stream_points(file, crs):
+            points.is_ground[:] &= not reclassify
+            ground_points += np.count_nonzero(points.is_ground)
+            for block, batch in _reduce(points, cell_m):
+                blocks.append(block)
+                table.write_batch(batch)
+    classified = ground_points > _LEAST_GROUND_SHARE * file.count
+    np.savez(folder / "index.npz", blocks=np.array(blocks, np.int64).reshape(-1, 2), classified=classified)
+
+
+def binned_blocks(folder: Path) -> np.ndarray:
+    """The first row and column of each square of `BLOCK` cells in which a binned file has points."""
+    with np.load(folder / "index.npz") as index:
+        return np.unique(index["blocks"], axis=0) * BLOCK
+
+
+def gather_cells(folders: Iterable[Path], row: int, column: int, shape: tuple[int, int]) -> Cells:
+    """Merge what the binned files hold in one window."""
+    first = np.array([row, column]) // BLOCK
+    counts = (np.array([row, column]) + shape - 1) // BLOCK - first + 1
+    stacked = (*counts, BLOCK * BLOCK)
+    top, low = np.full(stacked, _NO_TOP, np.int32), np.full(stacked, _NO_LOW, np.int32)
+    ground_sum, ground_count = np.zeros(stacked, np.int64), np.zeros(stacked, np.int32)
+    unclassified = np.zeros(stacked, bool)
+    for folder in folders:
+        with np.load(folder / "index.npz") as index, pa.ipc.open_file(str(folder / "cells.arrow")) as table:
+            blocks, classified = index["blocks"] - first, bool(index["classified"])
+            for number in np.flatnonzero(((blocks >= 0) & (blocks < counts)).all(axis=1)):
+                cell, tops, lows, sums, numbers = (values.to_numpy() for values in table.get_batch(number).columns)
+                block, cell = tuple(blocks[number]), cell.astype(np.intp)
+                np.maximum.at(top[block], cell, tops)
+                np.minimum.at(low[block], cell, lows)
+                np.add.at(ground_sum[block], cell, sums)
+                np.add.at(ground_count[block], cell, numbers)
+                if not classified:
+                    unclassified[block][cell] = True
+
+    def window(values: np.ndarray) -> np.ndarray:
+        flat = values.reshape(*counts, BLOCK, BLOCK).swapaxes(1, 2).reshape(counts * BLOCK)
+        return flat[row % BLOCK :, column % BLOCK :][: shape[0], : shape[1]]
+
+    def metres(millimetres: np.ndarray, present: np.ndarray) -> np.ndarray:
+        return np.where(present, millimetres.astype(np.float32) / 1000, np.float32(np.nan))
+
+    top, low, ground_count = window(top), window(low), window(ground_count)
+    ground = metres(window(ground_sum) / np.maximum(ground_count, 1), ground_count > 0)
+    return Cells(metres(top, top != _NO_TOP), metres(low, low != _NO_LOW), ground, window(unclassified))
+
+
+def _reduce(points: Points, cell_m: float) -> Iterator[tuple[tuple[int, int], pa.RecordBatch]]:
+    """Sort a chunk's points by block and cell, and sum up each run."""
+    rows, columns = np.floor(points.y / -cell_m).astype(np.int64), np.floor(points.x / cell_m).astype(np.int64)
+    first_row, first_column = rows.min() >> _BLOCK_BITS, columns.min() >> _BLOCK_BITS
+    across = (columns.max() >> _BLOCK_BITS) - first_column + 1
+    block = ((rows >> _BLOCK_BITS) - first_row) * across + ((columns >> _BLOCK_BITS) - first_column)
+    key = (((block << _BLOCK_BITS) | (rows & BLOCK - 1)) << _BLOCK_BITS) | (columns & BLOCK - 1)
+    # Carrying the height and class in the key's low bits lets a plain sort do, which is far faster than argsort.
+    floor_mm = np.rint(points.z.min() * 1000).astype(np.int64)
+    packed = np.sort((key << 26) | ((np.rint(points.z * 1000).astype(np.int64) - floor_mm) << 1) | points.is_ground)
+    key, z_mm, is_ground = packed >> 26, ((packed & (1 << 26) - 1) >> 1) + floor_mm, packed & 1
+    starts = np.flatnonzero(np.append(True, key[1:] != key[:-1]))
+    cells = pa.record_batch(
+        [
+            key[starts].astype(np.uint16),
+            np.maximum.reduceat(np.where(is_ground, _NO_TOP, z_mm), starts).astype(np.int32),
+            z_mm[starts].astype(np.int32),
+            np.add.reduceat(z_mm * is_ground, starts),
+            np.add.reduceat(is_ground, starts).astype(np.int32),
+        ],
+        schema=_SCHEMA,
+    )
+    blocks, offsets, lengths = np.unique(key[starts] >> 2 * _BLOCK_BITS, return_index=True, return_counts=True)
+    for number, offset, length in zip(blocks, offsets, lengths, strict=True):
+        yield (first_row + number // across, first_column + number % across), cells.slice(offset, length)

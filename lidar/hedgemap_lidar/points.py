@@ -1,0 +1,63 @@
+"""Streams a file's usable points, in metres and in the CRS asked for."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from pyproj import Transformer
+
+from hedgemap_lidar.header import LidarError, PointFile, open_points
+
+CHUNK_POINTS = 1_000_000
+_IS_GROUND = np.isin(np.arange(256), [2, 8, 9, 11])  # ground, model key point, water, road surface
+_IS_USABLE = ~np.isin(np.arange(256), [7, 18, 13, 14, 16])  # not noise or wire
+_HIGHEST_M = 9_000
+
+Projection = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Points:
+    x: np.ndarray
+    y: np.ndarray
+    z: np.ndarray
+    is_ground: np.ndarray
+
+
+def stream_points(file: PointFile, crs: str) -> Iterator[Points]:
+    """Every point but noise, wires and withheld ones. Overlap points stay: a thin hedge needs every return."""
+    project = _projection(file, crs)
+    west, south, east, north = file.bounds
+    slack = 0.01 * max(east - west, north - south) + 1e-6
+    read = 0
+    with open_points(file.url) as (reader, _):
+        for chunk in reader.chunk_iterator(CHUNK_POINTS):
+            read += len(chunk)
+            classes = np.asarray(chunk.classification)
+            z = np.asarray(chunk.z) * file.z_unit_m
+            usable = _IS_USABLE[classes] & (np.asarray(chunk.withheld) == 0) & (np.abs(z) < _HIGHEST_M)
+            if not usable.any():
+                continue
+            keep = slice(None) if usable.all() else usable
+            x, y = np.asarray(chunk.x)[keep] * file.xy_scale, np.asarray(chunk.y)[keep] * file.xy_scale
+            if not max(west - x.min(), x.max() - east, south - y.min(), y.max() - north) <= slack:
+                raise LidarError("has points outside the bounds in its header")
+            yield Points(*project(x, y), z[keep], _IS_GROUND[classes[keep]])
+    if read != file.count:
+        raise LidarError(f"ends after {read:,} of its {file.count:,} points")
+
+
+def _projection(file: PointFile, crs: str) -> Projection:
+    """PROJ takes longer than decoding, so a mere change of unit or origin is done by arithmetic."""
+    transformer = Transformer.from_crs(file.crs, crs, always_xy=True)
+    west, south, east, north = file.bounds
+    x, y = (axis.ravel() for axis in np.meshgrid(np.linspace(west, east, 3), np.linspace(south, north, 3)))
+    to_x, to_y = transformer.transform(x, y)
+    if np.array_equal([x, y], [to_x, to_y]):
+        return lambda x, y: (x, y)
+    scale = (to_x[-1] - to_x[0]) / ((east - west) or 1)
+
+    def rescale(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (x - west) * scale + to_x[0], (y - south) * scale + to_y[0]
+
+    return rescale if np.allclose(rescale(x, y), (to_x, to_y), rtol=0, atol=1e-4) else transformer.transform

@@ -1,0 +1,69 @@
+"""Turns a window of cells into terrain and surface."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from hedgemap_lidar.cells import Cells
+from hedgemap_lidar.ground import find_ground
+from hedgemap_lidar.interpolate import fill_holes, spread
+
+HALO_M = 128
+"""How far a window must reach beyond the cells that are kept."""
+_WIDEST_VOID_M = 120
+_WIDEST_POINT_GAP_M = 3
+_PIT_M = 1.0
+_SPIKE_M = 20
+_TALLEST_M = 150
+
+
+@dataclass(frozen=True)
+class Surfaces:
+    """Rasters in metres, with NaN outside the survey."""
+
+    terrain: np.ndarray
+    height: np.ndarray
+
+    @property
+    def surface(self) -> np.ndarray:
+        return self.terrain + self.height
+
+
+def build_surfaces(cells: Cells, cell_m: float, within_files: np.ndarray) -> Surfaces:
+    """`within_files` marks the files' bounding boxes: a void inside one is water, and outside is unsurveyed."""
+    occupied = np.isfinite(cells.low)
+    ground, top = cells.ground, cells.top
+    if cells.unclassified.any():
+        ground, top = _classify(cells, cell_m)
+    terrain = fill_holes(ground)
+
+    # A cell with only ground points is bare, however steep it is.
+    height = np.where(occupied, np.fmax(top - terrain, 0), np.float32(np.nan))
+    height[_spikes(np.fmax(height, 0))] = np.nan
+    height = np.fmax(spread(height, round(_WIDEST_POINT_GAP_M / 2 / cell_m + 0.01)), 0)
+    # Only ever raising a cell leaves thin hedges as they are.
+    around = cv2.medianBlur(height, 3)
+    height = np.where(around - height > _PIT_M, around, height)
+
+    side = 2 * round(_WIDEST_VOID_M / 2 / cell_m) + 1
+    enclosed = cv2.morphologyEx(occupied.view(np.uint8), cv2.MORPH_CLOSE, np.ones((side, side), np.uint8)).view(bool)
+    surveyed = (occupied | (enclosed & within_files)) & np.isfinite(terrain)
+    return Surfaces(*(np.where(surveyed, values, np.float32(np.nan)) for values in (terrain, height)))
+
+
+def _classify(cells: Cells, cell_m: float) -> tuple[np.ndarray, np.ndarray]:
+    """Ground and top as they would be had every file been classified."""
+    found = find_ground(cells.low, cell_m) & cells.unclassified & np.isnan(cells.ground)
+    floor = fill_holes(np.where(found, cells.low, cells.ground))
+    rise = np.abs(cv2.Sobel(floor, -1, 1, 0, scale=1 / 8)) + np.abs(cv2.Sobel(floor, -1, 0, 1, scale=1 / 8))
+    bare = found & (cells.top - cells.low < 0.2 + rise)
+    ground = np.where(bare, (cells.low + cells.top) / 2, np.where(found, cells.low, cells.ground))
+    return ground, np.where(bare, np.float32(np.nan), cells.top)
+
+
+def _spikes(height: np.ndarray) -> np.ndarray:
+    """Birds and cloud that were not classed as noise: lone cells far above all around them."""
+    ring = np.ones((5, 5), np.uint8)
+    ring[2, 2] = 0
+    return (height > _TALLEST_M) | (height - cv2.dilate(height, ring) > _SPIKE_M)
