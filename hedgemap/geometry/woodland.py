@@ -8,6 +8,8 @@ import numpy as np
 from hedgemap.settings import ShapeRule
 
 _LONGEST_GLADE_M = 40
+_LEADS_ON_M = 6
+"""How far past the fringe canopy must go to be a feature of its own, and not the tip of a corner."""
 _SQUARE = np.ones((3, 3), np.uint8)
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 _COARSE = 8
@@ -22,12 +24,12 @@ class Woodland:
 
 
 def halo_m(rule: ShapeRule) -> float:
-    return _LONGEST_GLADE_M + rule.woodland_diameter_m + 2 * rule.fringe_m + 2
+    return _LONGEST_GLADE_M + rule.woodland_diameter_m + 2 * (rule.fringe_m + _LEADS_ON_M) + 2
 
 
 def find_woodland(canopy: np.ndarray, pixel_m: float, rule: ShapeRule) -> Woodland:
     solid = fill_glades(canopy, rule.glade_m2 / pixel_m**2, _LONGEST_GLADE_M / pixel_m).view(np.uint8)
-    radius, fringe = rule.woodland_diameter_m / 2 / pixel_m, round(rule.fringe_m / pixel_m)
+    radius, fringe = rule.woodland_diameter_m / 2 / pixel_m, round((rule.fringe_m + _LEADS_ON_M) / pixel_m)
     core, whole = np.zeros((2, *canopy.shape), np.uint8)
     for window in _likely_windows(solid, radius, margin=int(radius) + fringe + 4):
         padded = cv2.copyMakeBorder(solid[window], 1, 1, 1, 1, cv2.BORDER_CONSTANT)

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Protocol
+from uuid import uuid4
 
 from dask.system import CPU_COUNT
 
@@ -73,7 +75,7 @@ class Engine(ExitStack):
         return results
 
     def _run_on_cluster(self, work: Iterator[tuple[Task, Path]], advance: Callable[[], None]) -> None:
-        from distributed import KilledWorker, wait
+        from distributed import KilledWorker
 
         from hedgemap.pipeline.cluster import Cluster
 
@@ -81,16 +83,16 @@ class Engine(ExitStack):
             self._cluster = Cluster(self, self.options.scheduler, self.options.workers or CPU_COUNT, self.folder)
         cluster = self._cluster
         running: set[Any] = set()
+        ended: SimpleQueue[Any] = SimpleQueue()
         try:
             while True:
                 for task, result in islice(work, max(_QUEUED_PER_WORKER * cluster.capacity() - len(running), 0)):
-                    running.add(cluster.client.submit(_Job(task, result), key=result.name))
+                    running.add(future := cluster.client.submit(_Job(task, result), key=f"{result.name}-{uuid4().hex}"))
+                    future.add_done_callback(ended.put)
                 if not running:
                     return
-                with suppress(TimeoutError):
-                    wait(running, timeout=1, return_when="FIRST_COMPLETED")
-                for future in [future for future in running if future.done()]:
-                    running.remove(future)
+                with suppress(Empty):
+                    running.remove(future := ended.get(timeout=1))
                     future.result()
                     advance()
                 cluster.replace_dead_workers()

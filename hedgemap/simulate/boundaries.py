@@ -8,7 +8,7 @@ from shapely import LineString
 
 from hedgemap.classes import Ground
 from hedgemap.simulate.layout import Boundary
-from hedgemap.simulate.scene import PIXEL_M, Scene
+from hedgemap.simulate.scene import PIXEL_M, Scene, noise
 
 
 def draw_boundary(scene: Scene, boundary: Boundary, rng: Generator) -> None:
@@ -16,8 +16,8 @@ def draw_boundary(scene: Scene, boundary: Boundary, rng: Generator) -> None:
     if rng.random() < 0.4:
         scene.cover(line.buffer(rng.uniform(1, 3)), "grass")
     if kind in ("bank", "hedge_on_bank"):
-        width_m, height_m = rng.uniform(1.6, 3), rng.uniform(0.6, 1.6)
-        _raise_earth(scene, line, width_m, height_m, in_terrain=rng.uniform(0.2, 1))
+        width_m, height_m = rng.uniform(1.6, 3.6), rng.uniform(0.5, 1.6)
+        _raise_earth(scene, line, width_m, height_m, in_terrain=rng.uniform(0.05, 1) ** 1.5, rng=rng)
         window, mask = scene.cover(line.buffer(width_m * 0.4), "grass")
         scene.wall[window] |= mask
     if kind.startswith("hedge"):
@@ -35,7 +35,7 @@ def draw_boundary(scene: Scene, boundary: Boundary, rng: Generator) -> None:
         window, mask = scene.patch(line.buffer(0.14))
         scene.thin[window][mask] = rng.uniform(1, 1.9)
     elif kind == "ditch":
-        _raise_earth(scene, line, rng.uniform(1.5, 4), -rng.uniform(0.4, 1.4), in_terrain=1)
+        _raise_earth(scene, line, rng.uniform(1.5, 4), -rng.uniform(0.4, 1.4), in_terrain=1, rng=rng)
         scene.cover(line.buffer(rng.uniform(0.3, 0.8)), "water", Ground.other_vegetation)
 
 
@@ -43,7 +43,7 @@ def plant_hedge(scene: Scene, line: LineString, rng: Generator) -> None:
     """A clipped or an overgrown hedge, sometimes with gaps."""
     clipped = rng.random() < 0.55
     width_m = rng.uniform(1.1, 3) if clipped else rng.uniform(2.5, 6)
-    height_m = rng.uniform(0.9, 2.8) if clipped else width_m * rng.uniform(0.6, 1.4)
+    height_m = rng.uniform(0.8, 2.8) if clipped else width_m * rng.uniform(0.6, 1.4)
     unevenness = 0.06 if clipped else 0.22
     distances = np.arange(0, line.length, width_m * (0.25 if clipped else 0.35))
     for start in rng.uniform(0, line.length, rng.poisson(line.length * rng.choice([0, 0.008, 0.03]))):
@@ -75,7 +75,9 @@ def _build_wall(scene: Scene, line: LineString, rng: Generator) -> None:
     scene.wall[window] |= mask
 
 
-def _raise_earth(scene: Scene, line: LineString, width_m: float, height_m: float, in_terrain: float) -> None:
+def _raise_earth(
+    scene: Scene, line: LineString, width_m: float, height_m: float, in_terrain: float, rng: Generator
+) -> None:
     """A bank or ditch. Ground filters leave only part of a bank in the terrain, and the rest stands above it."""
     window = scene.window(line.buffer(width_m * 2).bounds)
     inner, mask = scene.patch(line.buffer(width_m * 0.4))
@@ -83,5 +85,6 @@ def _raise_earth(scene: Scene, line: LineString, width_m: float, height_m: float
         body = np.zeros_like(scene.terrain)
         body[inner] = mask
         profile = height_m * cv2.GaussianBlur(body[window], (0, 0), width_m * 0.18 / PIXEL_M)
+        profile *= 1 + 0.2 * noise(profile.shape, 4, rng)
         scene.terrain[window] += profile * in_terrain
         np.maximum(scene.solid[window], profile * (1 - in_terrain), out=scene.solid[window])

@@ -8,15 +8,15 @@ from numpy.random import Generator
 from shapely import LineString, Polygon, affinity
 from shapely.ops import split
 
-USES = {"arable": 0.33, "pasture": 0.3, "wood": 0.1, "houses": 0.09, "yard": 0.04, "rough": 0.07, "pond": 0.04}
+USES = {"arable": 0.3, "pasture": 0.27, "wood": 0.09, "houses": 0.14, "yard": 0.06, "rough": 0.07, "pond": 0.04}
 USES["orchard"] = 1 - sum(USES.values())
 BOUNDARIES = {
-    "hedge": 0.33,
+    "hedge": 0.3,
     "hedge_with_trees": 0.17,
     "tree_line": 0.09,
     "hedge_on_bank": 0.07,
     "wall": 0.08,
-    "bank": 0.04,
+    "bank": 0.07,
     "fence": 0.11,
     "ditch": 0.06,
     "open": 0.05,

@@ -57,21 +57,27 @@ def _wood(scene: Scene, outline: Polygon, rng: Generator) -> None:
 
 def _houses(scene: Scene, outline: Polygon, rng: Generator) -> None:
     scene.cover(outline, "grass", Ground.other_vegetation)
-    degrees, spacing_m = _bearing(outline), rng.uniform(19, 32)
+    degrees, spacing_m = _bearing(outline), rng.uniform(15, 30)
     for x, y in _lattice(outline.buffer(-10), spacing_m, degrees):
-        length_m, width_m = rng.uniform(9, spacing_m * 0.75), rng.uniform(6.5, 12)
+        length_m, width_m = rng.uniform(7, spacing_m * 0.85), rng.uniform(5.5, 12)
         drive_x, drive_y = np.array([x, y]) + rng.uniform(-8, 8, 2)
         scene.cover(_rectangle(drive_x, drive_y, 14, rng.uniform(3, 7), degrees + 90), "paving", Ground.sealed)
         park_vehicle(scene, drive_x, drive_y, degrees + 90, rng)
-        eaves_m, pitch = rng.uniform(2.4, 6), rng.choice([0, 0.35, 0.5, 0.7, 1])
+        eaves_m, pitch = rng.uniform(2.4, 6), rng.choice([0, 0.35, 0.5, 0.7, 0.85, 1.1])
         material = f"roof {rng.integers(1 << 30)}"
         _build(scene, x, y, (length_m, width_m, eaves_m), degrees, pitch, material, hipped=rng.random() < 0.4)
         for dx, dy in rng.uniform(-5, 5, (rng.integers(3), 2)):
             wing = (rng.uniform(6, 10), rng.uniform(4, 7), eaves_m * rng.uniform(0.75, 1))
             _build(scene, x + dx, y + dy, wing, degrees + 90, pitch, material, hipped=rng.random() < 0.4)
-        if rng.random() < 0.3:
-            plot = _rectangle(x, y, spacing_m, spacing_m, degrees).exterior.coords
-            plant_hedge(scene, shapely.LineString(plot[: rng.integers(2, 4)]), rng)
+        for dx, dy in rng.uniform(-3, 3, (rng.integers(3), 2)):
+            dormer = (rng.uniform(0.8, 4), rng.uniform(0.8, 3), eaves_m + pitch * width_m * rng.uniform(0.3, 0.6))
+            _build(scene, x + dx, y + dy, dormer, degrees, pitch, material)
+        plot = shapely.LineString(_rectangle(x, y, spacing_m, spacing_m, degrees).exterior.coords[: rng.integers(2, 4)])
+        if rng.random() < 0.25:
+            plant_hedge(scene, plot, rng)
+        elif rng.random() < 0.5:
+            window, mask = scene.cover(plot.buffer(0.14), "stone")
+            scene.solid[window][mask] = scene.solid[window][mask].clip(rng.uniform(1.2, 2))
         for angle in rng.uniform(0, 2 * np.pi, rng.integers(3)):
             plant_tree(scene, x + 12 * np.cos(angle), y + 12 * np.sin(angle), rng.uniform(1, 5), rng)
 
@@ -79,7 +85,7 @@ def _houses(scene: Scene, outline: Polygon, rng: Generator) -> None:
 def _yard(scene: Scene, outline: Polygon, rng: Generator) -> None:
     scene.cover(outline, *(("paving", Ground.sealed) if rng.random() < 0.6 else ("soil", Ground.bare)))
     degrees = _bearing(outline)
-    for x, y in _scatter(outline.buffer(-5), 25, rng):
+    for x, y in _lattice(outline.buffer(-5), 2.8, degrees)[:: rng.integers(3, 40)][:150]:
         park_vehicle(scene, x, y, degrees, rng)
     for x, y in _scatter(outline.buffer(-22), rng.integers(1, 4), rng):
         length_m, width_m = rng.uniform((25, 12), (100, 70))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -103,10 +104,8 @@ def describe_transformation(source: str, target: str, bounds: Bounds) -> str:
     """The operation that PROJ uses at these bounds, and how accurate it is."""
     moving = transformer(source, target)
     moving.transform(*centre(bounds))
-    try:
+    with suppress(ProjError):  # Raised when there was only one to choose from.
         moving = moving.get_last_used_operation()
-    except ProjError:
-        pass  # There was only one to choose from.
     accuracy = f"accurate to {moving.accuracy:g} m" if moving.accuracy >= 0 else "of unknown accuracy"
     return f"{crs_name(source)} to {crs_name(target)}: {moving.description}, {accuracy}"
 

@@ -68,9 +68,12 @@ def opened(file: File) -> Iterator[DatasetReader]:
     """The open dataset. A failure to open or read it names the file."""
     options = _GDAL | ({"GDAL_DISABLE_READDIR_ON_OPEN": True} if file.is_url else {})
     try:
-        with rasterio.Env(**options), warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-            with rasterio.open(file.for_gdal) as dataset:
-                yield dataset
+        with (
+            rasterio.Env(**options),
+            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+            rasterio.open(file.for_gdal) as dataset,
+        ):
+            yield dataset
     except RasterioError:
         # GDAL's own message would repeat a URL, secrets and all.
         cause = "cannot be fetched or is not a whole raster" if file.is_url else "is not a whole, readable raster"

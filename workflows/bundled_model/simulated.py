@@ -42,12 +42,16 @@ def random_scan(scene: Scene, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
         interception=rng.uniform(0.35, 1),
         cell_mean=rng.random() < 0.25,
         noise_m=rng.uniform(0, 0.06),
+        wobble_m=rng.uniform(0, 0.3),
     )
     height, terrain = scan(scene, laser, rng)
     if rng.random() < 0.35:
         height = cv2.morphologyEx(height, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)) * 0.5 + height * 0.5
-    if rng.random() < 0.15:
+    if rng.random() < 0.2:
         height = cv2.GaussianBlur(height, (0, 0), rng.uniform(0.4, 0.9))
+    if rng.random() < 0.3:
+        sward = cv2.GaussianBlur(rng.standard_normal(height.shape, dtype=np.float32), (0, 0), rng.uniform(0.5, 1.2))
+        height = np.maximum(height, (sward / sward.std() + 1) * np.float32(rng.uniform(0.02, 0.1)))
     height, terrain = (resample(values, laser.cell_m) for values in (height, terrain))
     return height.astype(np.float16), fine_relief(terrain).astype(np.float16)
 

@@ -1,0 +1,125 @@
+"""`map`, with the bundled model."""
+
+import numpy as np
+import pytest
+import rasterio
+import shapely
+from drawing import MIDDLE, areas, assert_same, fresh, layers, place, provenance, read, vectorise, write
+
+import hedgemap
+from hedgemap import Options, Survey
+from hedgemap.geopackage.schema import LAYERS
+
+
+def run(folder, survey, rasters=None, **options):
+    return layers(hedgemap.map(survey, fresh(folder), Options(**options), rasters=rasters).path)
+
+
+@pytest.fixture(scope="module")
+def mapped(survey, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mapped")
+    return hedgemap.map(survey, folder / "out.gpkg", rasters=folder / "rasters")
+
+
+def test_layers_are_complete_and_valid(mapped):
+    result = layers(mapped.path)
+    assert result.keys() == LAYERS.keys()
+    for name, layer in result.items():
+        assert list(layer.columns[:-1]) == [field.name for field in LAYERS[name].fields]
+        assert layer.is_valid.all()
+        assert layer.feature_id.is_unique
+    assert {"linear_woody", "woody_patch"} <= set(result["woody"]["class"])
+    assert result["woody"].confidence.dropna().between(0.3, 1).all()
+
+
+def test_ground_has_no_gaps_or_overlaps(mapped):
+    ground = layers(mapped.path)["ground"]
+    assert shapely.coverage_is_valid(ground.geometry.values)
+    assert ground.area.sum() == pytest.approx(300**2) == ground.union_all().area
+
+
+def test_totals_and_provenance_describe_the_file(mapped):
+    woody = mapped.by_class.query("layer == 'woody'").set_index("class")
+    assert woody.area_m2.to_dict() == pytest.approx(areas(layers(mapped.path)["woody"]))
+    facts = provenance(mapped.path)
+    assert len(facts["model_sha256"]) == 64
+    assert "simulated_rgb.tif" in facts["inputs"]
+    assert "/" not in facts["inputs"]
+    assert sorted(path.name for path in mapped.path.parent.iterdir()) == ["out.gpkg", "rasters"]
+
+
+def test_tile_size_changes_nothing(survey, mapped, tmp_path):
+    assert_same(layers(mapped.path), run(tmp_path, survey, tile_size=97))
+
+
+def test_kept_rasters_are_cogs_that_give_the_same_canopy(mapped, tmp_path):
+    woody = mapped.path.parent / "rasters/woody.tif"
+    with rasterio.open(woody) as raster:
+        assert raster.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
+    assert vectorise(tmp_path, woody)["woody"].area.sum() == pytest.approx(
+        layers(mapped.path)["woody"].area.sum(), rel=0.01
+    )
+
+
+def test_ground_probabilities_sum_to_one_across_windows_and_blocks(mapped):
+    total = read(mapped.path.parent / "rasters/ground.tif")[0].sum(axis=0)
+    assert np.abs(total.astype(int) - 250).max() <= 8
+
+
+@pytest.mark.parametrize("source", ["imagery", "heights"])
+def test_either_source_alone_finds_much_the_same_canopy(survey, mapped, tmp_path, source):
+    alone = Survey(imagery=survey.imagery) if source == "imagery" else Survey(dsm=survey.dsm, dtm=survey.dtm)
+    result = run(tmp_path, alone)
+    mine, both = result["woody"].union_all(), layers(mapped.path)["woody"].union_all()
+    assert (mine & both).area / (mine | both).area > 0.65
+    assert result["coverage"].sources.tolist() == [source]
+    assert result["woody"].height_m.isna().all() == (source == "imagery")
+    assert (set(result["ground"]["class"]) == {"unknown"}) == (source == "heights")
+
+
+def test_coverage_shows_where_each_source_reached(survey, tmp_path):
+    image, transform = read(survey.imagery)
+    half = write(tmp_path / "half.tif", image[:, :, :600], transform)
+    result = run(tmp_path, Survey(imagery=half, dsm=survey.dsm, dtm=survey.dtm, imagery_date="2021-06"))
+    coverage = result["coverage"].set_index("sources")
+    assert coverage.area_m2.to_dict() == {"imagery + heights": 45_000, "heights": 45_000}
+    assert coverage.imagery_date.fillna("").to_dict() == {"imagery + heights": "2021-06", "heights": ""}
+    assert areas(result["ground"])["unknown"] == pytest.approx(45_000, rel=0.002)
+
+
+@pytest.mark.parametrize("shape", [(257, 1001), (30, 41)])
+def test_every_pixel_of_an_awkward_image_is_mapped(survey, tmp_path, shape):
+    image = read(survey.imagery)[0][:, : shape[0], : shape[1]]
+    result = run(tmp_path, Survey(imagery=write(tmp_path / "in.tif", image, place(*MIDDLE, 0.5))))
+    assert result["ground"].area.sum() == pytest.approx(shape[0] * shape[1] / 4) == result["coverage"].area.sum()
+
+
+def test_window_edges_do_not_show_in_a_half_dark_scene(survey, tmp_path):
+    """Moved half a window, the windows' edges fall elsewhere, and the map must not follow them."""
+    image = read(survey.imagery)[0]
+    image[:, :, :600] //= 3
+    maps = []
+    for shift in (0, 56):
+        path = write(tmp_path / f"{shift}.tif", image, place(*(MIDDLE + shift), 0.25))
+        run(tmp_path, Survey(imagery=path), rasters=tmp_path / str(shift))
+        maps.append(read(tmp_path / f"{shift}/woody.tif")[0].astype(float))
+    assert np.mean((maps[0] > 125) != (maps[1] > 125)) < 0.01
+    steps = np.abs(np.diff(maps[0] - maps[1], axis=1)).mean(axis=0)
+    assert steps.max() < 1.5
+
+
+def test_woodford(data, tmp_path):
+    survey = Survey(imagery=data / "woodford/rgb.tif", lidar=data / "woodford/laz")
+    result = run(tmp_path, survey)
+    woody, (west, _, _, north) = result["woody"], result["coverage"].total_bounds
+    assert woody.crs.to_epsg() == 3088
+    assert all(layer.is_valid.all() for layer in result.values())
+
+    def classes_at(east_m, south_m):
+        return woody[woody.intersects(shapely.Point(west + east_m, north - south_m))]["class"].tolist()
+
+    assert classes_at(1085, 208) == classes_at(1060, 72) == ["linear_woody"]
+    assert classes_at(680, 685) == ["woody_patch"]
+    factory = shapely.box(west + 200, north - 270, west + 400, north - 180)
+    assert not woody.intersects(factory).any()
+    assert result["buildings"].intersection(factory).area.sum() > 0.95 * factory.area
