@@ -108,6 +108,11 @@ def test_window_edges_do_not_show_in_a_half_dark_scene(survey, tmp_path):
     assert steps.max() < 1.5
 
 
+def test_an_unknown_device_is_refused(survey, tmp_path):
+    with pytest.raises(hedgemap.HedgemapError, match="--device abacus"):
+        hedgemap.map(survey, tmp_path / "out.gpkg", device="abacus")
+
+
 def test_woodford(data, tmp_path):
     survey = Survey(imagery=data / "woodford/rgb.tif", lidar=data / "woodford/laz")
     result = run(tmp_path, survey)

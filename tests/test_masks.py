@@ -115,7 +115,7 @@ def test_bad_areas_of_interest(tmp_path):
     (tmp_path / "text.gpkg").write_text("not a map")
     cases = {
         write_polygons(tmp_path / "far.gpkg", [disc(0, 0, 9)]): "leaves none",
-        write_polygons(tmp_path / "line.gpkg", [HEDGE.exterior]): "points or lines",
+        write_polygons(tmp_path / "line.gpkg", [HEDGE.boundary]): "points or lines",
         write_polygons(tmp_path / "metres.geojson", [HEDGE], crs="EPSG:4326"): "do not fit its CRS",
         tmp_path / "text.gpkg": "cannot be read",
         tmp_path / "absent.gpkg": "does not exist",

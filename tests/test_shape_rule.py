@@ -64,13 +64,16 @@ def test_round_wood_is_judged_whole(classify, diameter, expected):
 
 def test_small_glades_do_not_count_against_a_wood(classify):
     assert classify(disc(0, 0, 20) - disc(0, 0, 5))["class"].tolist() == ["woodland"]
-    assert classify(disc(0, 0, 20) - disc(0, 0, 7))["class"].tolist() == ["woody_patch"]
+    assert classify(disc(0, 0, 20) - disc(0, 0, 7))["class"].tolist() == ["linear_woody"]
 
 
-def test_hedge_keeps_its_area(classify):
-    woody = classify(rectangle(100, 2))
-    assert woody["class"].tolist() == ["linear_woody"]
-    assert woody.area_m2.item() == pytest.approx(200, rel=0.03)
+def test_hedge_area_at_random_bearings_from_a_mask(tmp_path):
+    """Exactly on a diagonal, the mask itself can be 3% out."""
+    bearings = [0, 90, *np.random.default_rng(2).uniform(0, 180, 22)]
+    hedges = [posed(rectangle(80, 2), degrees, CORNER + 90 * (np.array(divmod(n, 6)) - 2)) for n, degrees in enumerate(bearings)]
+    woody = vectorise_shapes(tmp_path, hedges)["woody"]
+    assert woody["class"].tolist() == ["linear_woody"] * 24
+    assert woody.area_m2.tolist() == pytest.approx([160] * 24, rel=0.03)
 
 
 @pytest.mark.parametrize("pixel", [0.25, 0.5])

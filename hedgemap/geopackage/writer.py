@@ -56,9 +56,15 @@ def write_inventory(
 
 
 def _write_layer(path: Path, crs: str, layer: Layer, tables: Iterable[pa.Table]) -> None:
+    interruptions: list[BaseException] = []
+
     def batches() -> Iterator[pa.RecordBatch]:
-        for table in tables:
-            yield from table.to_batches()
+        # An exception, such as Ctrl-C, would lose its type on the way through GDAL.
+        try:
+            for table in tables:
+                yield from table.to_batches()
+        except (Exception, KeyboardInterrupt) as error:
+            interruptions.append(error)
 
     pyogrio.write_arrow(
         pa.RecordBatchReader.from_batches(arrow_schema(layer), batches()),
@@ -68,7 +74,9 @@ def _write_layer(path: Path, crs: str, layer: Layer, tables: Iterable[pa.Table])
         geometry_name="geom",
         geometry_type=layer.geometry,
         crs=crs,
-        # QGIS before 3.40 warns about version 1.4.
+        # Older QGIS warns about version 1.4.
         dataset_options={"VERSION": "1.3"},
         layer_options={"DESCRIPTION": layer.meaning},
     )
+    if interruptions:
+        raise interruptions[0]

@@ -24,7 +24,6 @@ from hedgemap.sources.raster import read_raster_header
 _TILE_CELLS = 1024
 _HALO_STEP_CELLS = 64
 """Halos are multiples of this, so that neighbouring tiles fill a hole on the same coarse grids."""
-_FILE_EDGE_M = 3
 CPU_S_PER_POINT = 4e-7
 
 
@@ -56,8 +55,7 @@ class BuildSurfaces:
         wide = _with_halo(tile)
         within_files = np.zeros(wide.shape, bool)
         for _, bounds in self.files:
-            within_files[(wide.covering(bounds).padded(_FILE_EDGE_M) & wide).within(wide)] = True
-        within_files &= _mask(extent, wide)
+            within_files[(wide.covering(bounds) & wide).within(wide)] = True
         cells = hedgemap_lidar.gather_cells([path for path, _ in self.files], wide.row, wide.column, wide.shape)
         surfaces = hedgemap_lidar.build_surfaces(cells, wide.pixel_m, within_files)
         for name in ("terrain", "surface", "height"):
@@ -121,12 +119,6 @@ def rasterise_points(delivery: Delivery, engine: Engine, cell_m: float, reclassi
 
 def _with_halo(tile: Grid) -> Grid:
     return tile.padded(hedgemap_lidar.HALO_M).at(_HALO_STEP_CELLS * tile.pixel_m).at(tile.pixel_m)
-
-
-def _mask(window: Grid, grid: Grid) -> np.ndarray:
-    mask = np.zeros(grid.shape, bool)
-    mask[(window & grid).within(grid)] = True
-    return mask
 
 
 def _write_metres(path: Path, values: np.ndarray, tile: Grid) -> None:

@@ -46,10 +46,15 @@ def build_surfaces(cells: Cells, cell_m: float, within_files: np.ndarray) -> Sur
     around = cv2.medianBlur(height, 3)
     height = np.where(around - height > _PIT_M, around, height)
 
-    side = 2 * round(_WIDEST_VOID_M / 2 / cell_m) + 1
-    enclosed = cv2.morphologyEx(occupied.view(np.uint8), cv2.MORPH_CLOSE, np.ones((side, side), np.uint8)).view(bool)
-    surveyed = (occupied | (enclosed & within_files)) & np.isfinite(terrain)
+    # Sparse points leave a strip between one file's box and the next.
+    within_files = _closed(within_files, 2 * _WIDEST_POINT_GAP_M / cell_m)
+    surveyed = (occupied | (_closed(occupied, _WIDEST_VOID_M / cell_m) & within_files)) & np.isfinite(terrain)
     return Surfaces(*(np.where(surveyed, values, np.float32(np.nan)) for values in (terrain, height)))
+
+
+def _closed(mask: np.ndarray, cells: float) -> np.ndarray:
+    square = np.ones((2 * round(cells / 2) + 1,) * 2, np.uint8)
+    return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_CLOSE, square).view(bool)
 
 
 def _classify(cells: Cells, cell_m: float) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,75 @@
+"""The command line, as installed."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import pytest
+from drawing import burn, layers, posed, rectangle, write
+
+ROOT = Path(__file__).parents[1]
+NO_NETWORK = """
+import socket, sys
+def refuse(*args, **kwargs): raise SystemExit("the demo used the network")
+socket.socket.connect = socket.getaddrinfo = refuse
+sys.path.insert(0, sys.argv.pop(1))
+import hedgemap.cli, hedgemap_lidar
+assert all(module.__file__.startswith(sys.path[0]) for module in (hedgemap, hedgemap_lidar))
+hedgemap.cli.main()
+"""
+
+
+def hedgemap(*arguments, cwd=None):
+    return subprocess.run([sys.executable, "-m", "hedgemap", *arguments], capture_output=True, text=True, cwd=cwd)
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, hedgemap.cli; assert not {'numpy', 'torch', 'rasterio', 'dask'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert "vectorise" in hedgemap("--help").stdout
+
+
+def test_vectorise_shows_progress_and_totals(tmp_path):
+    write(tmp_path / "[red].tif", *burn([posed(rectangle(100, 100))]))
+    result = hedgemap("vectorise", "--woody", "[red].tif", "-o", "[b].gpkg", "--tile-size", "97", cwd=tmp_path)
+    assert "Tracing" in result.stderr
+    assert ["woody", "woodland", "1", "1.00"] in [line.split() for line in result.stdout.splitlines()]
+    assert "Wrote [b].gpkg" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("vectorise --woody absent.tif -o out.gpkg", "absent.tif does not exist"),
+        ("vectorise --woody bare.tif -o out.gpkg", "bare.tif has no coordinate system. Give it with --input-crs"),
+        ("vectorise --woody bare.tif -o out.gpkg --input-crs EPSG:0", "not a map coordinate system"),
+        ("vectorise --woody bare.tif -o out.gpkg --workers 0", "--workers is 0"),
+        ("map -o out.gpkg", "nothing to map"),
+        ("map --height bare.tif -o out.gpkg --model bare.tif", "not a hedgemap model"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, arguments, message):
+    write(tmp_path / "bare.tif", *burn([posed(rectangle(9, 9))]), crs=None)
+    result = hedgemap(*arguments.split(), cwd=tmp_path)
+    assert result.returncode == 1
+    assert len(result.stderr.splitlines()) == 1
+    assert message in result.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["bare.tif"]
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_installed_demo_runs_with_no_network(tmp_path, source):
+    if source == "git" and not (shutil.which("git") and (ROOT / ".git").exists()):
+        pytest.skip("this is not a git checkout")
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    if source == "wheel":
+        subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
+    package = next(tmp_path.glob("*.whl")) if source == "wheel" else f"git+{ROOT.as_uri()}"
+    subprocess.run([*pip, "install", "--no-deps", "--target", tmp_path / "site", package], check=True)
+    subprocess.run([sys.executable, "-c", NO_NETWORK, tmp_path / "site", "demo", "here"], cwd=tmp_path, check=True)
+    assert {"woodland", "linear_woody", "woody_patch"} == set(
+        layers(tmp_path / "here/inventory.gpkg")["woody"]["class"]
+    )
+    assert cv2.imread(str(tmp_path / "here/map.png")).std() > 30

@@ -1,0 +1,235 @@
+"""Points to terrain, surface and height."""
+
+import struct
+import subprocess
+import sys
+import zipfile
+
+import laspy
+import numpy as np
+import pytest
+import rasterio
+from drawing import CRS, MIDDLE, fresh, layers
+from points import HEDGE_M, ROOF_M, SIDE, farm, terrain_at, write_points
+from pyproj import Transformer
+
+import hedgemap
+import hedgemap_lidar
+from hedgemap import HedgemapError, Options
+
+FOOT = 1200 / 3937
+
+
+def rasterise(folder, points, reclassify=False, **options):
+    made = {}
+    for path in hedgemap.lidar(points, fresh(folder, ""), Options(**options), reclassify=reclassify):
+        with rasterio.open(path) as raster:
+            made[path.stem] = raster.read(1, masked=True).filled(np.nan)[::-1]
+    return made
+
+
+def assert_is_the_farm(made):
+    y, x = np.indices((SIDE, SIDE)) + 0.5
+    assert np.abs(made["dtm"] - terrain_at(x + MIDDLE[0], y + MIDDLE[1])).max() < 0.2
+    height = made["height"]
+    assert np.median(height[29:31]) == pytest.approx(HEDGE_M, abs=0.05)
+    assert (height[29:31].max(axis=0) > 1.5).all()
+    assert height[78:92, 23:47] == pytest.approx(ROOF_M, abs=0.2)
+    assert height[35:70].max() < 0.05
+    assert height[80:90, 85:95].max() == 0
+    assert made["dsm"] == pytest.approx(made["dtm"] + height, abs=0.01)
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plain")
+    return rasterise(folder, write_points(folder / "farm.laz", *farm()))
+
+
+def assert_like(made, plain):
+    for name, values in plain.items():
+        assert made[name] == pytest.approx(values, abs=0.003)
+
+
+def test_terrain_is_filled_and_a_leaf_off_hedge_is_kept(plain):
+    assert_is_the_farm(plain)
+
+
+@pytest.mark.parametrize(
+    ("version", "point_format", "name"),
+    [("1.1", 1, "a.las"), ("1.2", 0, "é b.LAZ"), ("1.3", 3, "a.LAS"), ("1.4", 8, "a.laz")],
+)
+def test_versions_and_names(tmp_path, plain, version, point_format, name):
+    write_points(tmp_path / "in" / name, *farm(), version=version, point_format=point_format)
+    (tmp_path / "in/a.lax").write_text("index")
+    assert_like(rasterise(tmp_path, tmp_path / "in"), plain)
+
+
+def test_las_1_0(tmp_path, plain):
+    path = write_points(tmp_path / "a.las", *farm(), version="1.1", point_format=1)
+    stored = bytearray(path.read_bytes())
+    stored[25] = 0
+    path.write_bytes(stored)
+    assert_like(rasterise(tmp_path, path), plain)
+
+
+def test_file_cuts_zips_and_chunks_leave_no_seam(tmp_path, plain, monkeypatch):
+    monkeypatch.setattr(hedgemap_lidar.points, "CHUNK_POINTS", 5000)
+    cloud = np.array(farm())
+    quarter = (cloud[0] > MIDDLE[0] + 35.4) * 2 + (cloud[1] > MIDDLE[1] + 30.3)
+    with zipfile.ZipFile(tmp_path / "delivery.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for number in range(4):
+            x, y, z, classes = cloud[:, quarter == number]
+            archive.write(write_points(tmp_path / f"{number}.laz", x, y, z, classes.astype(int)), f"tiles/{number}.laz")
+    assert_like(rasterise(tmp_path, tmp_path / "delivery.zip"), plain)
+
+
+def test_each_file_is_decoded_once(tmp_path, monkeypatch):
+    decoded = []
+    stream = hedgemap_lidar.cells.stream_points
+    monkeypatch.setattr(
+        hedgemap_lidar.cells, "stream_points", lambda file, crs: decoded.append(file) or stream(file, crs)
+    )
+    x, y, z, classes = farm()
+    for step in range(3):
+        write_points(tmp_path / f"in/{step}.laz", x + 800 + step * SIDE, y, z, classes)
+    assert rasterise(tmp_path, tmp_path / "in")["dtm"].shape == (SIDE, 3 * SIDE)
+    assert len(decoded) == 3
+
+
+def test_noise_withheld_points_and_birds_are_left_out(tmp_path, plain):
+    x, y, z, classes = farm()
+    east = MIDDLE[0] + np.array([10.5, 20.5, 30.5, 40.5, 50.5])
+    north, extra = np.full(5, MIDDLE[1] + 50.5), np.array([7, 18, 2, 1, 1])
+    up = terrain_at(east, north) + np.array([-30, 9, -9, 9, 60])
+    withheld = np.append(np.zeros(len(x), bool), [0, 0, 1, 1, 0])
+    cloud = (np.append(old, new) for old, new in zip((x, y, z, classes), (east, north, up, extra), strict=True))
+    assert_like(rasterise(tmp_path, write_points(tmp_path / "a.laz", *cloud, withheld=withheld)), plain)
+
+
+def test_overlap_points_add_to_the_surface(tmp_path, plain):
+    x, y, z, classes = farm()
+    path = write_points(tmp_path / "a.las", x, y, z, np.where(classes == 1, 12, classes), version="1.2", point_format=1)
+    assert_like(rasterise(tmp_path, path), plain)
+
+
+@pytest.mark.parametrize("stated", ["nothing", "compound", "geokey"])
+def test_feet_become_metres(tmp_path, stated):
+    x, y, z, classes = farm()
+    x, y = x + 1_187_000, y + 989_000
+    if stated == "geokey":
+
+        def edit(header):
+            key = laspy.vlrs.known.GeoKeyEntryStruct(4099, 0, 1, 9003)
+            directory = header.vlrs.get("GeoKeyDirectoryVlr")[0]
+            directory.geo_keys.append(key)
+            directory.geo_keys_header.number_of_keys += 1
+
+        path = write_points(tmp_path / "a.las", x, y, z / FOOT, classes, "EPSG:3088", "1.2", 1, edit=edit)
+    else:
+        crs, up = ("EPSG:3089", z / FOOT) if stated == "nothing" else ("EPSG:3089+5703", z)
+        path = write_points(tmp_path / "a.las", x / FOOT, y / FOOT, up, classes, crs)
+    assert_is_the_farm(rasterise(tmp_path, path, crs="EPSG:3088"))
+
+
+def test_degrees(tmp_path):
+    x, y, z, classes = farm()
+    longitude, latitude = Transformer.from_crs(CRS, "EPSG:4277", always_xy=True).transform(x, y)
+    path = write_points(tmp_path / "a.laz", longitude, latitude, z, classes, "EPSG:4277", scale=1e-9)
+    made = rasterise(tmp_path, path, crs=CRS)
+    assert np.nanmedian(made["height"][made["height"] > 1]) == pytest.approx(ROOF_M, abs=0.2)
+
+
+@pytest.mark.parametrize(("wrong_class", "reclassify"), [(0, False), (2, True)])
+def test_ground_is_found_where_it_is_not_classified(tmp_path, wrong_class, reclassify):
+    x, y, z, classes = farm()
+    assert_is_the_farm(
+        rasterise(tmp_path, write_points(tmp_path / "a.laz", x, y, z, 0 * classes + wrong_class), reclassify)
+    )
+
+
+def test_a_file_with_no_crs_names_the_option(tmp_path, plain):
+    path = write_points(tmp_path / "bare.laz", *farm(), crs=None)
+    with pytest.raises(HedgemapError, match=r"bare\.laz has no coordinate system.*--input-crs"):
+        rasterise(tmp_path, path)
+    assert_like(rasterise(tmp_path, path, input_crs=CRS), plain)
+
+
+LIES = {
+    "too many points": (247, "<Q", 10**15),
+    "more points than it has": (247, "<Q", 10**6),
+    "records": (100, "<I", 2**32 - 1),
+    "extended records": (243, "<I", 2**32 - 1),
+    "offset": (96, "<I", 2**32 - 1),
+    "vast bounds": (179, "<d", 1e12),
+    "narrow bounds": (179, "<d", MIDDLE[0] + 20),
+    "no scale": (131, "<d", 0),
+}
+
+
+@pytest.mark.parametrize("suffix", ["las", "laz"])
+@pytest.mark.parametrize("lie", LIES)
+def test_a_header_that_lies_is_refused(tmp_path, lie, suffix):
+    path = write_points(tmp_path / f"liar.{suffix}", *farm())
+    stored, (offset, layout, value) = bytearray(path.read_bytes()), LIES[lie]
+    struct.pack_into(layout, stored, offset, value)
+    path.write_bytes(stored)
+    with pytest.raises(HedgemapError, match=r"liar\.la"):
+        rasterise(tmp_path, path)
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 200_000])
+def test_a_broken_tile_is_named_or_becomes_a_hole(tmp_path, kept_bytes):
+    x, y, z, classes = farm()
+    paths = [write_points(tmp_path / f"in/{name}.laz", x + SIDE * n, y, z, classes) for n, name in enumerate("abc")]
+    write_points(tmp_path / "in/two points.laz", x[:2], y[:2], z[:2], classes[:2])
+    paths[1].write_bytes(paths[1].read_bytes()[:kept_bytes])
+    with pytest.raises(HedgemapError, match=r"b\.laz.*--skip-unreadable"):
+        rasterise(tmp_path, tmp_path / "in")
+    totals = hedgemap.map(hedgemap.Survey(lidar=tmp_path / "in"), tmp_path / "out.gpkg", Options(skip_unreadable=True))
+    assert layers(totals.path)["coverage"].area.tolist() == pytest.approx([SIDE**2] * 2, rel=0.01)
+
+
+def test_the_flight_date_reaches_the_coverage(tmp_path):
+    def edit(header):
+        header.global_encoding.gps_time_type = laspy.header.GpsTimeType.STANDARD
+
+    cloud = farm()
+    path = write_points(tmp_path / "a.laz", *cloud, edit=edit, gps_time=np.full(len(cloud[0]), 226_504_578.0))
+    coverage = layers(hedgemap.map(hedgemap.Survey(lidar=path), tmp_path / "out.gpkg").path)["coverage"]
+    assert coverage.heights_date.tolist() == ["2018-11-17"]
+
+
+def test_the_package_stands_alone():
+    subprocess.run(
+        [sys.executable, "-c", "import sys, hedgemap_lidar; assert 'hedgemap' not in sys.modules"], check=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "input_crs", "lowest_m"),
+    [
+        ("simple.copc.laz", None, 124),
+        ("1_4_w_evlr.laz", None, 1705),
+        ("test1_4.las", None, 1705),
+        ("epsg_4326.las", None, 39),
+        ("mvk-thin.las", None, 29),
+        ("file_with_both_wkt_and_geotiff_vlrs.las", None, 412),
+        ("sparse_0299_6802.laz", None, 124),
+        ("warsaw_small.las", "EPSG:2180", 85),
+        ("extrabytes.las", "EPSG:2992", 124),
+        ("simple1_1.las", "EPSG:2992", 124),
+    ],
+)
+def test_real_formats(data, tmp_path, name, input_crs, lowest_m):
+    made = rasterise(tmp_path, data / "las_formats" / name, input_crs=input_crs)
+    assert np.nanmin(made["dtm"]) == pytest.approx(lowest_m, abs=2)
+    assert 0 <= np.nanmax(made["height"]) < 60
+
+
+def test_woodford_agrees_with_its_own_terrain_model(data, tmp_path):
+    made = rasterise(tmp_path, data / "woodford/laz", crs="EPSG:3088")["dtm"]
+    with rasterio.open(data / "woodford/dtm.tif") as given, rasterio.open(next(tmp_path.glob("*/dtm.tif"))) as mine:
+        window = mine.window(*given.bounds).round_offsets().round_lengths()
+        difference = made[::-1][window.toslices()] - given.read(1, masked=True)
+    assert np.percentile(np.abs(difference.compressed()), 95) < 0.1
