@@ -8,17 +8,19 @@ from hedgemap.options import Masks, Options, Survey
 
 if TYPE_CHECKING:
     from hedgemap.pipeline.demo import demo
+    from hedgemap.pipeline.inspection import inspect
     from hedgemap.pipeline.lidar import lidar
     from hedgemap.pipeline.mapping import map, vectorise
     from hedgemap.settings import Settings
 
 __version__ = "0.1.0"
-__all__ = ["HedgemapError", "Masks", "Options", "Settings", "Survey", "demo", "lidar", "map", "vectorise"]
+__all__ = ["HedgemapError", "Masks", "Options", "Settings", "Survey", "demo", "inspect", "lidar", "map", "vectorise"]
 
 # Imported on first use, so that `hedgemap --help` does not wait for GDAL.
 _HOMES = {
     "Settings": "settings",
     "demo": "pipeline.demo",
+    "inspect": "pipeline.inspection",
     "lidar": "pipeline.lidar",
     "map": "pipeline.mapping",
     "vectorise": "pipeline.mapping",

@@ -2,8 +2,9 @@
 
 import laspy
 import numpy as np
-from drawing import CRS, MIDDLE
 from pyproj import CRS as ProjCRS
+
+from drawing import CRS, MIDDLE
 
 SIDE = 120
 HEDGE_M, ROOF_M = 6 * 0.3048, 7.0

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cv2
 import pytest
+
 from drawing import burn, layers, posed, rectangle, write
 
 ROOT = Path(__file__).parents[1]

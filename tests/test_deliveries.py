@@ -13,16 +13,16 @@ import pytest
 import rasterio
 import rasterio.shutil
 from affine import Affine
-from drawing import CRS, MIDDLE, fresh, layers, place, provenance, read, write
-from points import farm, write_points
 from rasterio.enums import ColorInterp, Resampling
 from rasterio.vrt import WarpedVRT
 
 import hedgemap
+from drawing import CRS, MIDDLE, fresh, layers, place, provenance, read, write
 from hedgemap import HedgemapError, Options, Survey
 from hedgemap.grid import Grid
 from hedgemap.sources.catalogue import Catalogue
 from hedgemap.sources.delivery import open_survey
+from points import farm, write_points
 
 RGB = [ColorInterp.red, ColorInterp.green, ColorInterp.blue]
 

@@ -9,13 +9,13 @@ import laspy
 import numpy as np
 import pytest
 import rasterio
-from drawing import CRS, MIDDLE, fresh, layers
-from points import HEDGE_M, ROOF_M, SIDE, farm, terrain_at, write_points
 from pyproj import Transformer
 
 import hedgemap
 import hedgemap_lidar
+from drawing import CRS, MIDDLE, fresh, layers
 from hedgemap import HedgemapError, Options
+from points import HEDGE_M, ROOF_M, SIDE, farm, terrain_at, write_points
 
 FOOT = 1200 / 3937
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
-from drawing import MIDDLE, areas, assert_same, fresh, layers, place, provenance, read, vectorise, write
 
 import hedgemap
+from drawing import MIDDLE, areas, assert_same, fresh, layers, place, provenance, read, vectorise, write
 from hedgemap import Options, Survey
 from hedgemap.geopackage.schema import LAYERS
 

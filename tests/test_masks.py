@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import shapely
-from drawing import MIDDLE, burn, disc, posed, rectangle, vectorise, write, write_polygons
 from pyproj import Transformer
 from rasterio import features
 from rasterio.transform import from_bounds
 
+from drawing import MIDDLE, burn, disc, posed, rectangle, vectorise, write, write_polygons
 from hedgemap import HedgemapError, Masks
 
 HEDGE = posed(rectangle(100, 3), 30)

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from drawing import CORNER, assert_same, burn, disc, layers, place, posed, rectangle, vectorise, write
 
 import hedgemap
+from drawing import CORNER, assert_same, burn, disc, layers, place, posed, rectangle, vectorise, write
 from hedgemap import HedgemapError, Masks, Options
 from hedgemap.pipeline import cells, drawing
 

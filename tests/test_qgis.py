@@ -7,9 +7,9 @@ from pathlib import Path
 
 import cv2
 import pytest
-from drawing import burn, posed, rectangle, write
 
 import hedgemap
+from drawing import burn, posed, rectangle, write
 from hedgemap.geopackage.schema import LAYERS
 
 QGIS_PYTHON = "/usr/bin/python3"

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import shapely
-from drawing import CORNER, MIDDLE, burn, disc, posed, rectangle, vectorise, vectorise_shapes, write
 
+from drawing import CORNER, MIDDLE, burn, disc, posed, rectangle, vectorise, vectorise_shapes, write
 from hedgemap.settings import Settings, ShapeRule
 
 rng = np.random.default_rng(0)
@@ -70,7 +70,10 @@ def test_small_glades_do_not_count_against_a_wood(classify):
 def test_hedge_area_at_random_bearings_from_a_mask(tmp_path):
     """Exactly on a diagonal, the mask itself can be 3% out."""
     bearings = [0, 90, *np.random.default_rng(2).uniform(0, 180, 22)]
-    hedges = [posed(rectangle(80, 2), degrees, CORNER + 90 * (np.array(divmod(n, 6)) - 2)) for n, degrees in enumerate(bearings)]
+    hedges = [
+        posed(rectangle(80, 2), degrees, CORNER + 90 * (np.array(divmod(n, 6)) - 2))
+        for n, degrees in enumerate(bearings)
+    ]
     woody = vectorise_shapes(tmp_path, hedges)["woody"]
     assert woody["class"].tolist() == ["linear_woody"] * 24
     assert woody.area_m2.tolist() == pytest.approx([160] * 24, rel=0.03)

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import pytest
 import shapely
-from drawing import CORNER, MIDDLE, assert_same, burn, disc, place, posed, rectangle, vectorise, vectorise_shapes, write
 
+from drawing import CORNER, MIDDLE, assert_same, burn, disc, place, posed, rectangle, vectorise, vectorise_shapes, write
 from hedgemap import Masks
 from hedgemap.grid import Grid
 

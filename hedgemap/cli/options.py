@@ -43,4 +43,6 @@ SkipUnreadable = Annotated[bool, Option("--skip-unreadable", help="Leave broken 
 def gather(kind: type[T], context: typer.Context, **more: Any) -> T:
     """Fill a dataclass from the command's options of the same names."""
     names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
-    return kind(**{name: value for name, value in context.params.items() if name in names and value is not None}, **more)
+    return kind(
+        **{name: value for name, value in context.params.items() if name in names and value is not None}, **more
+    )

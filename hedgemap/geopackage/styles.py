@@ -57,6 +57,10 @@ def _symbol(layer: Layer, colour: str) -> tuple[str, str, dict[str, str]]:
     if layer.geometry == "LineString":
         return "line", "SimpleLine", {"line_color": f"{rgb},255", "line_width": "0.6", "capstyle": "round"}
     if layer.name not in _OPACITY:
-        return "fill", "SimpleFill", {"style": "no", "color": f"{rgb},255", "outline_color": f"{rgb},255", "outline_style": "dash"}
+        return (
+            "fill",
+            "SimpleFill",
+            {"style": "no", "color": f"{rgb},255", "outline_color": f"{rgb},255", "outline_style": "dash"},
+        )
     # No outline, so that the cuts in a large feature do not show.
     return "fill", "SimpleFill", {"color": f"{rgb},{_OPACITY[layer.name]}", "outline_style": "no"}

@@ -21,7 +21,6 @@ from hedgemap.settings import Settings
 from hedgemap.sources.areas import Region
 
 CELL_M = 1000
-CPU_S_PER_KM2 = 1.5
 _DATA_MARGIN_M = 24
 _DEFAULT_TILE_PIXELS = 2100
 BORDER_PIECE = np.dtype(

@@ -22,10 +22,9 @@ from hedgemap.pipeline.job import Job
 from hedgemap.pipeline.stitching import finishing_tasks
 from hedgemap.pipeline.tables import read_table
 from hedgemap.pipeline.tiling import squares
-from hedgemap.sources.catalogue import Cloud
-from hedgemap.sources.delivery import Delivery
+from hedgemap.sources.delivery import HEIGHT_OPTIONS, Delivery
 
-_DATED_OPTIONS = {"imagery": ("--imagery",), "heights": ("--lidar", "--dsm", "--height")}
+_DATED_OPTIONS = {"imagery": ("--imagery",), "heights": HEIGHT_OPTIONS}
 
 
 def draw_inventory(job: Job, delivery: Delivery, evidence: Evidence, facts: dict[str, Any]) -> Totals:
@@ -73,7 +72,7 @@ def _dated_boxes(delivery: Delivery, source: str) -> tuple[shapely.STRtree, np.n
         (box, day)
         for option in _DATED_OPTIONS[source]
         for one, box in zip(delivery.files.get(option, ()), delivery.footprints.get(option, ()), strict=True)
-        if (day := delivery.dates.get(source) or (one.header.flown if isinstance(one, Cloud) else one.date))
+        if (day := delivery.dates.get(source) or one.date)
     ]
     return shapely.STRtree([box for box, _ in dated]), np.array([day for _, day in dated], object)
 

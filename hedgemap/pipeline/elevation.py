@@ -12,7 +12,8 @@ import hedgemap_lidar
 from hedgemap.grid import Bounds, Grid
 from hedgemap.pipeline.engine import Engine
 from hedgemap.pipeline.tiffs import write_tile
-from hedgemap.pipeline.tiling import CONTEXT_M, squares
+from hedgemap.pipeline.tiling import squares
+from hedgemap.sources.areas import CONTEXT_M
 from hedgemap.sources.catalogue import Cloud
 from hedgemap.sources.delivery import Delivery
 from hedgemap.sources.elevation import ElevationDecoder
@@ -24,7 +25,6 @@ from hedgemap.sources.raster import read_raster_header
 _TILE_CELLS = 1024
 _HALO_STEP_CELLS = 64
 """Halos are multiples of this, so that neighbouring tiles fill a hole on the same coarse grids."""
-CPU_S_PER_POINT = 4e-7
 
 
 @dataclass(frozen=True)
@@ -97,12 +97,7 @@ def prepare_heights(delivery: Delivery, engine: Engine, cell_m: float, reclassif
 def rasterise_points(delivery: Delivery, engine: Engine, cell_m: float, reclassify: bool) -> dict[str, Mosaic]:
     """Terrain, surface and height. Each file is decoded once, whichever tiles need it."""
     lattice = Grid(delivery.crs, cell_m)
-    reach_m = CONTEXT_M + hedgemap_lidar.HALO_M
-    wanted = [
-        (cloud, box)
-        for cloud, box in zip(delivery.clouds, delivery.footprints["--lidar"], strict=True)
-        if delivery.region.within(box.buffer(reach_m, join_style="mitre")).area
-    ]
+    wanted = delivery.wanted_clouds()
     binned = engine.run("Reading points", (BinPoints(cloud, lattice, reclassify) for cloud, _ in wanted), len(wanted))
     files: dict[Grid, list[tuple[Path, Bounds]]] = defaultdict(list)
     for folder, (_, box) in zip(binned, wanted, strict=True):

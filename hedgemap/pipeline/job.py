@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from hedgemap.errors import InputError, UnreadableFile
+from hedgemap.errors import InputError
 from hedgemap.options import Options
 from hedgemap.pipeline.engine import Engine
 from hedgemap.pipeline.workspace import check_free, workspace
@@ -38,16 +38,14 @@ class Job:
         return self.staging / output.name
 
     def carry_out(self, open_inputs: Callable[[Catalogue], Delivery], stages: Callable[[Delivery], T]) -> T:
-        """Run the stages, and again without each file that proves to be broken, if that is allowed."""
-        while True:
-            try:
-                delivery = open_inputs(self.catalogue)
-                inputs = [one.file.location for files in delivery.files.values() for one in files]
-                for output in self.outputs:
-                    check_free(output, self.options.overwrite, inputs)
-                return stages(delivery)
-            except UnreadableFile as error:
-                self.catalogue.skip(error)
+        def attempt() -> T:
+            delivery = open_inputs(self.catalogue)
+            inputs = [one.file.location for files in delivery.files.values() for one in files]
+            for output in self.outputs:
+                check_free(output, self.options.overwrite, inputs)
+            return stages(delivery)
+
+        return self.catalogue.attempt(attempt)
 
 
 @contextmanager

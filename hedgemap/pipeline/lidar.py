@@ -10,7 +10,7 @@ from rasterio.io import DatasetWriter
 from hedgemap.errors import InputError
 from hedgemap.grid import Grid
 from hedgemap.options import Options, Survey
-from hedgemap.pipeline import elevation
+from hedgemap.pipeline import costs, elevation
 from hedgemap.pipeline.job import start_job
 from hedgemap.pipeline.tiffs import write_whole
 from hedgemap.pipeline.workspace import make_folder
@@ -40,7 +40,7 @@ def lidar(
         settings = job.settings.lidar if resolution is None else replace(job.settings.lidar, resolution_m=resolution)
 
         def stages(delivery: Delivery) -> list[Path]:
-            job.engine.expect(sum(cloud.header.count for cloud in delivery.clouds) * elevation.CPU_S_PER_POINT)
+            job.engine.expect(costs.lidar_cpu_s(delivery))
             made = elevation.rasterise_points(delivery, job.engine, settings.resolution_m, reclassify)
             if not made["terrain"]:
                 raise InputError(f"{delivery.clouds[0].file.name} has only noise or withheld points. Check the files.")

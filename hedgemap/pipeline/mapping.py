@@ -4,13 +4,11 @@ import hashlib
 from functools import partial
 from pathlib import Path
 
-import shapely
-
 from hedgemap.errors import OutputError
 from hedgemap.inventory.totals import Totals
 from hedgemap.model.card import BUNDLED_MODEL, read_card
 from hedgemap.options import Masks, Options, Survey
-from hedgemap.pipeline import cells, elevation, segmentation
+from hedgemap.pipeline import costs, elevation, segmentation
 from hedgemap.pipeline.drawing import draw_inventory
 from hedgemap.pipeline.evidence import GivenMasks
 from hedgemap.pipeline.job import start_job
@@ -42,7 +40,7 @@ def map(
     with start_job(outputs, options) as job:
 
         def stages(delivery: Delivery) -> Totals:
-            job.engine.expect(map_cpu_seconds(delivery))
+            job.engine.expect(costs.map_cpu_s(delivery))
             heights = elevation.prepare_heights(
                 delivery, job.engine, job.settings.lidar.resolution_m, survey.reclassify
             )
@@ -61,26 +59,13 @@ def vectorise(masks: Masks, output: PathLike, options: Options | None = None) ->
     with start_job([_geopackage(output)], options) as job:
 
         def stages(delivery: Delivery) -> Totals:
-            job.engine.expect(covered_km2(delivery) * cells.CPU_S_PER_KM2)
+            job.engine.expect(costs.vectorise_cpu_s(delivery))
             woody, wall = delivery.mosaics["--woody"], delivery.mosaics["--wall"]
             plain = tuple(name for name, mosaic in (("woody", woody), ("wall", wall)) if is_plain_mask(mosaic))
             evidence = GivenMasks(woody, wall, delivery.heights, native_lattice(woody, _FINEST_TRACED_M), plain)
             return draw_inventory(job, delivery, evidence, {"command": "vectorise"})
 
         return job.carry_out(partial(open_masks, masks, options), stages)
-
-
-def covered_km2(delivery: Delivery) -> float:
-    """Roughly: the largest source's files, or the area of interest if that is smaller."""
-    area_m2 = max(shapely.area(boxes).sum() for option, boxes in delivery.footprints.items() if option != "--dtm")
-    return float(min(area_m2, delivery.region.wanted.area) if delivery.region.wanted else area_m2) / 1e6
-
-
-def map_cpu_seconds(delivery: Delivery) -> float:
-    points = sum(cloud.header.count for cloud in delivery.clouds)
-    return (
-        covered_km2(delivery) * (segmentation.CPU_S_PER_KM2 + cells.CPU_S_PER_KM2) + points * elevation.CPU_S_PER_POINT
-    )
 
 
 def _geopackage(output: PathLike) -> Path:

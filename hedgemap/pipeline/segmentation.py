@@ -12,13 +12,12 @@ from hedgemap.model import inputs
 from hedgemap.pipeline.engine import Engine
 from hedgemap.pipeline.evidence import BLOCK_CELLS, FADE_M, Segmentation
 from hedgemap.pipeline.tiffs import write_tile
-from hedgemap.pipeline.tiling import CONTEXT_M, squares
+from hedgemap.pipeline.tiling import squares
 from hedgemap.sources import imagery
+from hedgemap.sources.areas import CONTEXT_M
 from hedgemap.sources.delivery import Delivery
 from hedgemap.sources.heights import Heights
 from hedgemap.sources.mosaic import Mosaic
-
-CPU_S_PER_KM2 = 6
 
 
 @dataclass(frozen=True)

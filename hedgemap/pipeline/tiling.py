@@ -6,9 +6,6 @@ import shapely
 from hedgemap.grid import Grid
 from hedgemap.sources.areas import Region
 
-CONTEXT_M = 150
-"""How far beyond an area of interest land is still looked at, so that what it cuts is classed as a whole."""
-
 
 def squares(lattice: Grid, side: int, footprints: np.ndarray, region: Region, reach_m: float = 0) -> list[Grid]:
     """The lattice's squares that meet a footprint and come within reach of the wanted land, north to south."""

@@ -12,6 +12,8 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from hedgemap.errors import InputError
 from hedgemap.sources.files import PathLike
 
+CONTEXT_M = 200
+"""How far beyond an area of interest land is still looked at, so that what it cuts is classed as a whole."""
 _LONGEST_EDGE_M = 200
 
 

@@ -30,6 +30,10 @@ class Cloud:
     def bounds(self) -> Bounds:
         return self.header.bounds
 
+    @property
+    def date(self) -> str | None:
+        return self.header.flown
+
 
 @dataclass
 class Catalogue:
@@ -41,8 +45,15 @@ class Catalogue:
     def __post_init__(self) -> None:
         self.input_crs = self.input_crs and parse_crs(self.input_crs, "--input-crs")
 
-    def skip(self, error: UnreadableFile) -> None:
-        """Leave a file out from now on, if that is allowed."""
+    def attempt(self, work: Callable[[], T]) -> T:
+        """Do some work, and again without each file that proves to be broken, if that is allowed."""
+        while True:
+            try:
+                return work()
+            except UnreadableFile as error:
+                self._skip(error)
+
+    def _skip(self, error: UnreadableFile) -> None:
         if not self.skip_unreadable or error.location in self.skipped:
             raise error
         log.warning("Left out %s, which %s.", error.name, error.cause)
@@ -94,7 +105,7 @@ class Catalogue:
                     self._headers[file, option] = read(file)
                 headers.append(self._headers[file, option])
             except UnreadableFile as error:
-                self.skip(error)
+                self._skip(error)
         headers = [header for header in headers if header]
         if files and not headers:
             raise InputError(f"No file given to {option} holds data that can be read. Check {files[0].name}.")

@@ -12,7 +12,7 @@ from hedgemap.errors import InputError
 from hedgemap.grid import Grid
 from hedgemap.options import Masks, Options, Survey
 from hedgemap.sources import elevation, imagery, probability
-from hedgemap.sources.areas import Region, read_region
+from hedgemap.sources.areas import CONTEXT_M, Region, read_region
 from hedgemap.sources.catalogue import Catalogue, Cloud
 from hedgemap.sources.crs import choose_crs, crs_name, describe_transformation, transform_bounds
 from hedgemap.sources.heights import Heights
@@ -21,9 +21,10 @@ from hedgemap.sources.raster import Raster
 from hedgemap.sources.resample import Lattice
 
 Located = Raster | Cloud
+HEIGHT_OPTIONS = ("--lidar", "--dsm", "--height")
 _PARTNERS = [
-    *(("--imagery", heights) for heights in ("--lidar", "--dsm", "--height")),
-    *((heights, "--dtm") for heights in ("--lidar", "--dsm", "--height")),
+    *(("--imagery", heights) for heights in HEIGHT_OPTIONS),
+    *((heights, "--dtm") for heights in HEIGHT_OPTIONS),
     ("--woody", "--wall"),
     ("--woody", "--height"),
 ]
@@ -58,13 +59,18 @@ class Delivery:
         options = ["--woody"] if "--woody" in self.files else [name for name in self.files if name != "--dtm"]
         return np.concatenate([self.footprints[option] for option in options])
 
+    def wanted_clouds(self) -> list[tuple[Cloud, shapely.Polygon]]:
+        """The point files that bear on the wanted land, with their boxes."""
+        boxed = zip(self.clouds, self.footprints.get("--lidar", ()), strict=True)
+        return [(cloud, box) for cloud, box in boxed if self.region.within(box.buffer(CONTEXT_M).envelope).area]
+
     def transformations(self) -> list[str]:
         others = {one.crs: one.bounds for files in self.files.values() for one in files if one.crs != self.crs}
         return [describe_transformation(crs, self.crs, bounds) for crs, bounds in others.items()]
 
 
 def open_survey(survey: Survey, options: Options, catalogue: Catalogue) -> Delivery:
-    given = [f"--{name}" for name in ("lidar", "dsm", "height") if getattr(survey, name)]
+    given = [option for option in HEIGHT_OPTIONS if getattr(survey, option[2:])]
     if len(given) > 1:
         raise InputError(f"{' and '.join(given)} each give heights. Use only one of them.")
     if not given and (survey.dtm or not survey.imagery):

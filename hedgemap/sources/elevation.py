@@ -55,6 +55,10 @@ def parse_unit(text: str) -> float:
     return _METRES_IN[text.lower()]
 
 
+def unit_name(metres: float) -> str:
+    return next((names[0] for size, names in _UNITS.items() if abs(metres / size - 1) < 1e-7), f"{metres:g} m")
+
+
 def elevation_sheets(rasters: Sequence[Raster], unit: str | None) -> list[Sheet]:
     """Surface or terrain models."""
     return [Sheet(raster, ElevationDecoder(_unit_m(raster, unit))) for raster in rasters]

@@ -5,7 +5,7 @@ those tables with `gather_cells` and turned into rasters with `build_surfaces`, 
 """
 
 from hedgemap_lidar.cells import BLOCK, Cells, bin_points, binned_blocks, gather_cells
-from hedgemap_lidar.ground import GroundFilter, find_ground
+from hedgemap_lidar.ground import find_ground
 from hedgemap_lidar.header import LidarError, PointFile, read_header
 from hedgemap_lidar.interpolate import fill_holes
 from hedgemap_lidar.surfaces import HALO_M, Surfaces, build_surfaces
@@ -14,7 +14,6 @@ __all__ = [
     "BLOCK",
     "HALO_M",
     "Cells",
-    "GroundFilter",
     "LidarError",
     "PointFile",
     "Surfaces",

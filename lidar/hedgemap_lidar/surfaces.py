@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from hedgemap_lidar.cells import Cells
-from hedgemap_lidar.ground import find_ground
+from hedgemap_lidar.ground import find_ground, rise
 from hedgemap_lidar.interpolate import fill_holes, spread
 
 HALO_M = 128
@@ -61,8 +61,7 @@ def _classify(cells: Cells, cell_m: float) -> tuple[np.ndarray, np.ndarray]:
     """Ground and top as they would be had every file been classified."""
     found = find_ground(cells.low, cell_m) & cells.unclassified & np.isnan(cells.ground)
     floor = fill_holes(np.where(found, cells.low, cells.ground))
-    rise = np.abs(cv2.Sobel(floor, -1, 1, 0, scale=1 / 8)) + np.abs(cv2.Sobel(floor, -1, 0, 1, scale=1 / 8))
-    bare = found & (cells.top - cells.low < 0.2 + rise)
+    bare = found & (cells.top - cells.low < 0.2 + rise(floor))
     ground = np.where(bare, (cells.low + cells.top) / 2, np.where(found, cells.low, cells.ground))
     return ground, np.where(bare, np.float32(np.nan), cells.top)
 
