@@ -35,6 +35,22 @@ class ShapeRule(_Checked):
     glade_m2: float = _number(100.0, 0, 1000)
     fringe_m: float = _number(10.0, 0, 30)
     linear_compactness: float = _number(0.5, 0, 1)
+    least_woodland_m2: float = _number(0.0)
+    least_linear_m: float = _number(0.0)
+    least_patch_m2: float = _number(0.0)
+
+
+@dataclass(frozen=True)
+class Hedgerows(_Checked):
+    """What counts as a hedgerow or a wall, and as which kind."""
+
+    least_length_m: float = _number(20.0, 5, 60)
+    longest_gap_m: float = _number(20.0, 0, 40)
+    least_elongation: float = _number(3.0, 1, 20)
+    belt_width_m: float = _number(15.0)
+    tree_height_m: float = _number(6.0, 2)
+    height_error_m: float = _number(0.3)
+    width_error_m: float = _number(0.5)
 
 
 @dataclass(frozen=True)
@@ -62,8 +78,19 @@ class Lidar(_Checked):
 @dataclass(frozen=True)
 class Settings:
     shape: ShapeRule = ShapeRule()
+    hedgerows: Hedgerows = Hedgerows()
     outlines: Outlines = Outlines()
     lidar: Lidar = Lidar()
+
+
+DEFINITIONS = {
+    "default": Settings(),
+    "national_forest_inventory": Settings(ShapeRule(woodland_diameter_m=20, least_woodland_m2=5000)),
+    "copernicus_small_woody_features": Settings(
+        ShapeRule(linear_compactness=0.75, least_woodland_m2=5000, least_linear_m=50, least_patch_m2=200),
+        Hedgerows(least_length_m=50),
+    ),
+}
 
 
 def load_settings(source: PathLike | Settings | None) -> Settings:
@@ -71,7 +98,8 @@ def load_settings(source: PathLike | Settings | None) -> Settings:
         return source or Settings()
     path = Path(source)
     try:
-        return _updated(Settings(), tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        changes = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return _updated(_definition(str(changes.pop("definition", "default"))), changes)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path given to --settings.") from None
     except UnicodeDecodeError:
@@ -80,6 +108,12 @@ def load_settings(source: PathLike | Settings | None) -> Settings:
         raise InputError(f"{path.name} is not valid TOML: {error}. Write each line as name = 1.5.") from None
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
+
+
+def _definition(name: str) -> Settings:
+    if name not in DEFINITIONS:
+        raise InputError(f"{name} is not a definition. Choose from {', '.join(DEFINITIONS)}.")
+    return DEFINITIONS[name]
 
 
 def _updated(current: Any, changes: dict[str, Any]) -> Any:
@@ -96,7 +130,7 @@ def _updated(current: Any, changes: dict[str, Any]) -> Any:
 
 
 def _suggest(name: str, nearby: Collection[str]) -> str:
-    places = {}
+    places = {"definition": "definition, above the first section"}
     for section, values in vars(Settings()).items():
         places[section] = f"[{section}]"
         places |= {setting: f"{setting} under [{section}]" for setting in vars(values)}

@@ -81,4 +81,5 @@ def _offset(offset_m: tuple[float, float] | None) -> str:
     if offset_m is None:
         return "too little stands out to measure it"
     east, north = offset_m
-    return f"{abs(east)} m {'west' if east < 0 else 'east'} and {abs(north)} m {'south' if north < 0 else 'north'} of the heights"
+    across, along = "west" if east < 0 else "east", "south" if north < 0 else "north"
+    return f"{abs(east)} m {across} and {abs(north)} m {along} of the heights"

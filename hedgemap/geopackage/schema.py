@@ -36,8 +36,110 @@ _PART = Field("part", int, "Part", "Numbers the rows of a feature over 2 km acro
 _AREA = Field("area_m2", float, "Area", "Of this row.", "m²", None)
 _CONFIDENCE = Field("confidence", float, "Confidence", "Mean probability, 0 to 1. Null from a plain mask.", decimals=3)
 _TRUNCATED = Field("truncated", bool, "Truncated", "Meets the edge of the data or of the area of interest.")
+_LENGTH = Field("length_m", float, "Length", "Gaps included.", "m", None)
+_GAP_FRACTION = Field("gap_fraction", float, "Gap fraction", "The share of the length that is gaps.", decimals=3)
+_BEARING = Field("bearing_deg", float, "Bearing", "From end to end, 0 to 180 from grid north.", "°", 1)
+_HEDGEROW_ID = Field("hedgerow_id", str, "Hedgerow", "The `feature_id` of the hedgerow it belongs to.")
+_NETWORK_ID = Field("network_id", str, "Network", "Shared by hedgerows that connect through junctions.")
 
 _LAYERS = (
+    Layer(
+        "hedgerows",
+        "LineString",
+        "Centre lines, each from a junction, wood edge or end to the next.",
+        (
+            _ID,
+            Field("kind", str, "Kind", "Without heights, only `hedge` or `belt`."),
+            _LENGTH,
+            Field("height_m", float, "Height", "Mean top of the body, without gaps and emergent trees.", "m"),
+            Field("height_class", str, "Height class", "UKCEH's: 1a, 1b, 1c, 2, 3, 4 or 6."),
+            Field("width_m", float, "Width", "Mean canopy width of the body.", "m"),
+            Field("volume_m3", float, "Volume", "Beneath the top of the body.", "m³", 1),
+            _GAP_FRACTION,
+            Field("longest_gap_m", float, "Longest gap", "0 if it has none.", "m"),
+            _BEARING,
+            Field("tree_count", int, "Trees", "Its rows in `trees`. Null without heights."),
+            Field("connections", int, "Connections", "Other hedgerows at its ends; a wood counts as two."),
+            Field("ground_left", str, "Ground on the left", "The commonest class, as the line is drawn."),
+            Field("ground_right", str, "Ground on the right", "The same on the other side."),
+            Field("wall_beneath", bool, "Wall beneath", "A wall or bank lies under at least half of it."),
+            Field("among_buildings", bool, "Among buildings", "At least half of it has 150 m² of roof within 32 m."),
+            Field("condition_a1", str, "A1 height", "Over 1.5 m: `pass`, `fail` or `uncertain`."),
+            Field("condition_a2", str, "A2 width", "Over 1.5 m."),
+            Field("condition_b2", str, "B2 gaps", "Under 10% of the length, and none over 5 m."),
+            Field("carbon_low_t", float, "Carbon, low", "Above ground. Null for tree lines and belts.", "t C", 3),
+            Field("carbon_high_t", float, "Carbon, high", "The top of the same range.", "t C", 3),
+            _NETWORK_ID,
+            _CONFIDENCE,
+            _TRUNCATED,
+        ),
+        {"hedge": "#5c2d0c", "hedge_with_trees": "#a3195b", "tree_line": "#0b4f8a", "belt": "#111111"},
+        "kind",
+    ),
+    Layer(
+        "walls",
+        "LineString",
+        "Centre lines of walls and banks.",
+        (
+            _ID,
+            _LENGTH,
+            Field("height_m", float, "Height", "Above the terrain model, where no canopy covers it.", "m"),
+            Field("under_canopy_fraction", float, "Under canopy", "The share of the length.", decimals=3),
+            _GAP_FRACTION,
+            _BEARING,
+            _CONFIDENCE,
+            _TRUNCATED,
+        ),
+        {"": "#6b6b78"},
+    ),
+    Layer(
+        "gaps",
+        "LineString",
+        "Stretches of a hedgerow with no canopy, 1 m or longer.",
+        (_ID, _HEDGEROW_ID, Field("length_m", float, "Length", "Along the hedgerow.", "m", None)),
+        {"": "#ff2020"},
+    ),
+    Layer(
+        "nodes",
+        "Point",
+        "Where hedgerows end.",
+        (
+            _ID,
+            Field("kind", str, "Kind", "What they meet there."),
+            Field("degree", int, "Degree", "How many arms of hedgerow meet."),
+            _HEDGEROW_ID,
+            Field("hedgerow_ids", str, "Hedgerows", "All that end here, separated by spaces."),
+        ),
+        {"junction": "#222222", "end": "#e6550d", "wood_edge": "#1b6b3a", "data_edge": "#999999"},
+        "kind",
+    ),
+    Layer(
+        "trees",
+        "Point",
+        "Trees outside woodland.",
+        (
+            _ID,
+            Field("kind", str, "Kind", "Whether it stands in a hedgerow."),
+            _HEDGEROW_ID,
+            Field("height_m", float, "Height", "Of its top.", "m"),
+            Field("crown_diameter_m", float, "Crown diameter", "The median of six diameters.", "m"),
+        ),
+        {"hedgerow_tree": "#00704a", "lone_tree": "#5a9e1e"},
+        "kind",
+    ),
+    Layer(
+        "links",
+        "Point",
+        "Where a network of hedgerows reaches a wood, or a patch of 100 m² or more: once in each square kilometre.",
+        (
+            _ID,
+            _NETWORK_ID,
+            Field("woody_id", str, "Wood or patch", "Its `feature_id` in `woody`."),
+            Field("class", str, "Class", "Its class there."),
+            Field("distance_m", float, "Distance", "From the nearest hedgerow; under the longest gap.", "m"),
+        ),
+        {"": "#7b3294"},
+    ),
     Layer(
         "woody",
         "Polygon",

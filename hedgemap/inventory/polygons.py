@@ -50,12 +50,8 @@ def polygon_layers(rows: pd.DataFrame, settings: Settings) -> dict[str, pd.DataF
         truncated=rows.whole_edge_pixels > 0,
     )
     woody, buildings, ground, coverage = (rows[rows.layer == layer] for layer in Layer)
-    woody = woody[woody.whole_area_m2 >= settings.outlines.least_woody_m2]
-    score = compactness(woody.whole_area_m2.to_numpy(), woody.whole_perimeter_m.to_numpy())
-    # A bush beside a wood can lie in its zone without joining it.
-    is_woodland = ((woody.code == WOODLAND) & ((woody.whole_core_pixels > 0) | woody.truncated)).to_numpy()
     return {
-        "woody": woody.assign(compactness=score, **{"class": woody_class(is_woodland, score, settings.shape)}),
+        "woody": classified(woody, settings),
         "buildings": buildings[buildings.whole_area_m2 >= settings.outlines.least_building_m2],
         "ground": ground.assign(**{"class": ground.code.map(GROUND_NAMES)}),
         "coverage": coverage.assign(
@@ -64,6 +60,16 @@ def polygon_layers(rows: pd.DataFrame, settings: Settings) -> dict[str, pd.DataF
             heights_date=_period(coverage, Source.heights),
         ),
     }
+
+
+def classified(woody: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    """The canopy that counts, with its class and compactness."""
+    area_m2, perimeter_m = woody.whole_area_m2.to_numpy(), woody.whole_perimeter_m.to_numpy()
+    # A bush beside a wood can lie in its zone without joining it.
+    holds_disc = (woody.code == WOODLAND) & ((woody.whole_core_pixels > 0) | (woody.whole_edge_pixels > 0))
+    classes = woody_class(holds_disc.to_numpy(), area_m2, perimeter_m, settings.shape)
+    woody = woody.assign(compactness=compactness(area_m2, perimeter_m), **{"class": classes})
+    return woody[(area_m2 >= settings.outlines.least_woody_m2) & (classes != "")]
 
 
 def _period(coverage: pd.DataFrame, source: Source) -> pd.Series:

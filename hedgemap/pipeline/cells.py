@@ -14,6 +14,7 @@ from hedgemap.grid import Bounds, Grid
 from hedgemap.inventory import pieces
 from hedgemap.inventory.pieces import TALLIES, Frame, Layer
 from hedgemap.inventory.polygons import DATES
+from hedgemap.inventory.runs import Setting, find_runs
 from hedgemap.land import GROUND_PIXEL_M, PIXEL_M, Land
 from hedgemap.pipeline.evidence import Evidence, GivenMasks
 from hedgemap.pipeline.tables import write_frame
@@ -55,6 +56,7 @@ class DrawCell:
         window = whole_metres.padded(halo_m(self.settings)) & whole_metres.covering(self.data).padded(_DATA_MARGIN_M)
         land = self.evidence.read(window.at(PIXEL_M))
         wanted = shapely.from_wkb(self.wanted)
+        shapely.prepare(wanted)
         frame = Frame(self.cell.box, Region(wanted).within(self.cell.box))
         canopy = smooth(land.woody, self.settings.outlines.smoothing_m, PIXEL_M) > self.settings.outlines.level
         woods = woodland.find_woodland(canopy, PIXEL_M, self.settings.shape)
@@ -65,6 +67,8 @@ class DrawCell:
         table = table.assign(**{name: pd.Series(self.dates[name], table.index, "string") for name in DATES})
         write_frame(folder / "pieces.arrow", table)
         _write_borders(folder, table, self.cell)
+        runs = find_runs(land, canopy, Setting(woods.whole, self.cell, wanted), self.settings)
+        np.savez(folder / "runs.npz", **vars(runs))
 
     def _outlines(
         self, land: Land, canopy: np.ndarray, woods: woodland.Woodland, frame: Frame, edge: np.ndarray

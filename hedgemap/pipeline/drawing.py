@@ -34,7 +34,7 @@ def draw_inventory(job: Job, delivery: Delivery, evidence: Evidence, facts: dict
     drawn = engine.run("Tracing", _drawing_tasks(job, delivery, evidence, cells), len(cells))
     finished = engine.run("Stitching", finishing_tasks(cells, drawn, job.settings), len(cells))
 
-    layers = [LAYERS[name] for name in evidence.layers]
+    layers = [layer for name, layer in LAYERS.items() if name not in evidence.unmapped_layers]
     tally = Tally()
 
     def tables(layer: Layer) -> Iterator[pa.Table]:

@@ -26,7 +26,7 @@ class Segmentation:
     blocks: dict[Grid, Path]
     heights: Heights
 
-    layers = ("woody", "buildings", "ground", "coverage")
+    unmapped_layers = ()
     pixel_m = CELL_M
 
     def near(self, grid: Grid) -> "Segmentation":
@@ -80,7 +80,9 @@ class GivenMasks:
     """The pixels on which canopy is traced."""
     plain_masks: tuple[str, ...]
 
-    layers = ("woody", "coverage")
+    @property
+    def unmapped_layers(self) -> tuple[str, ...]:
+        return ("ground", "buildings") if self.wall else ("ground", "buildings", "walls")
 
     def near(self, grid: Grid) -> "GivenMasks":
         return replace(self, woody=self.woody.near(grid), wall=self.wall.near(grid), heights=self.heights.near(grid))

@@ -31,7 +31,7 @@ from hedgemap.sources.sampling import some
 
 _SAMPLES = 4
 _SAMPLE_CELLS = 3 * inputs.STRIDE_CELLS + inputs.OVERLAP_CELLS
-_LAST_RETURN_PITS = 0.1
+_LAST_RETURN_PITS = 0.2
 _WORRYING_OFFSET_M = 2
 _SPARSE_PER_M2 = 1
 _POOR_OVERLAP = 0.9

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import shapely
 
 from hedgemap.geometry import seams
 from hedgemap.geopackage.schema import LAYERS
@@ -16,6 +15,7 @@ from hedgemap.grid import Grid
 from hedgemap.inventory import polygons
 from hedgemap.inventory.pieces import Layer
 from hedgemap.pipeline.cells import cell_name
+from hedgemap.pipeline.line_stitching import CellLines, cell_lines
 from hedgemap.pipeline.tables import read_frame, write_table
 from hedgemap.settings import Settings
 
@@ -31,12 +31,13 @@ class Member(NamedTuple):
     feature_id: str
 
 
-class Part(NamedTuple):
-    """A piece that stays a row of its own."""
+class BorderPiece(NamedTuple):
+    """A piece on its cell's edge, with the sums of the whole feature."""
 
     piece: int
     feature_id: str
     part: int
+    """0 if the feature is written whole."""
     perimeter_m: float
     whole_area_m2: float
     whole_perimeter_m: float
@@ -50,25 +51,27 @@ class FinishCell:
 
     name: str
     folder: Path
-    on_border: tuple[int, ...]
+    border: tuple[BorderPiece, ...]
     members: tuple[Member, ...]
-    parts: tuple[Part, ...]
+    lines: CellLines
     settings: Settings
 
     def run(self, folder: Path) -> None:
-        own = read_frame(self.folder / "pieces.arrow")
+        own = polygons.as_whole(read_frame(self.folder / "pieces.arrow"))
         own["feature_id"] = [_feature_id(layer, self.name, piece) for piece, layer in enumerate(own.layer)]
-        rows = [polygons.as_whole(own.drop(index=list(self.on_border)))]
+        if self.border:
+            border = pd.DataFrame(self.border).set_index("piece")
+            own.loc[border.index, border.columns] = border
+        rows = [own[own.part > 0]]
         if self.members:
             scattered = [
                 read_frame(home / "pieces.arrow", there.piece).assign(feature_id=there.feature_id.to_numpy())
                 for home, there in pd.DataFrame(self.members).groupby("folder", sort=False)
             ]
             rows.append(polygons.as_whole(polygons.unite(pd.concat(scattered, ignore_index=True))))
-        if self.parts:
-            parts = pd.DataFrame(self.parts).join(own.drop(columns="feature_id"), on="piece")
-            rows.append(parts.assign(area_m2=shapely.area(parts.geometry.to_numpy())))
-        for name, layer in polygons.polygon_layers(pd.concat(rows, ignore_index=True), self.settings).items():
+        layers = polygons.polygon_layers(pd.concat(rows, ignore_index=True), self.settings)
+        layers |= self.lines.layers(polygons.classified(own[own.layer == Layer.woody], self.settings), self.settings)
+        for name, layer in layers.items():
             write_table(folder / f"{name}.arrow", to_arrow(layer, LAYERS[name]))
 
 
@@ -81,23 +84,28 @@ def finishing_tasks(cells: Sequence[Grid], folders: Sequence[Path], settings: Se
     np.maximum.at(high, feature, pieces["bounds"][:, 2:])
     in_parts = ((high - low).max(axis=1) > WIDEST_WHOLE_M)[feature]
     sums = [np.bincount(feature, pieces[name]) for name in ("area_m2", "perimeter_m", "core_pixels", "edge_pixels")]
-    part = pd.Series(feature).groupby(feature).cumcount().to_numpy() + 1
-    owners = np.where(in_parts, homes, homes[first[feature]])
-    by_owner = np.argsort(owners, kind="stable")
-    owned, at_home = (np.searchsorted(keys, np.arange(len(cells) + 1)) for keys in (owners[by_owner], homes))
+    part = (pd.Series(feature).groupby(feature).cumcount().to_numpy() + 1) * in_parts
+    whole = np.flatnonzero(~in_parts)
+    whole = whole[np.argsort(first[feature[whole]], kind="stable")]
+    owned, at_home = (
+        np.searchsorted(keys, np.arange(len(cells) + 1)) for keys in (homes[first[feature[whole]]], homes)
+    )
 
-    for number, (cell, folder) in enumerate(zip(cells, folders, strict=True)):
-        members, parts = [], []
-        for i in by_owner[owned[number] : owned[number + 1]]:
-            head, piece = first[feature[i]], int(pieces["piece"][i])
-            name = _feature_id(pieces["layer"][head], cell_name(cells[homes[head]]), pieces["piece"][head])
-            if in_parts[i]:
-                whole = (float(total[feature[i]]) for total in sums)
-                parts.append(Part(piece, name, int(part[i]), float(pieces["perimeter_m"][i]), *whole))
-            else:
-                members.append(Member(folders[homes[i]], piece, name))
-        on_border = tuple(pieces["piece"][at_home[number] : at_home[number + 1]].tolist())
-        yield FinishCell(cell_name(cell), folder, on_border, tuple(members), tuple(parts), settings)
+    def name(i: int) -> str:
+        head = first[feature[i]]
+        return _feature_id(pieces["layer"][head], cell_name(cells[homes[head]]), pieces["piece"][head])
+
+    def border_piece(i: int) -> BorderPiece:
+        totals = (float(total[feature[i]]) for total in sums)
+        return BorderPiece(int(pieces["piece"][i]), name(i), int(part[i]), float(pieces["perimeter_m"][i]), *totals)
+
+    for number, (cell, lines) in enumerate(zip(cells, cell_lines(cells, folders), strict=True)):
+        border = tuple(map(border_piece, range(at_home[number], at_home[number + 1])))
+        members = (
+            Member(folders[homes[i]], int(pieces["piece"][i]), name(i))
+            for i in whole[owned[number] : owned[number + 1]]
+        )
+        yield FinishCell(cell_name(cell), folders[number], border, tuple(members), lines, settings)
 
 
 def _link(cells: Sequence[Grid], folders: Sequence[Path]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,0 +1,60 @@
+"""Finds single trees outside woodland."""
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from hedgemap.geometry.lines.field import Field, as_xy, places_of
+from hedgemap.geometry.lines.network import Network
+from hedgemap.land import Land
+
+TREE = np.dtype([("place", "c16"), ("height_m", "f4"), ("crown_diameter_m", "f4"), ("run", "i4")])
+"""`run` is the stretch of hedgerow that a tree stands in, or `LONE`."""
+LONE = -1
+LEAST_HEIGHT_M = 3
+_LEAST_CROWN_M, _WIDEST_CROWN_M = 2.0, 30
+_RAYS = np.exp(2j * np.pi * np.arange(12) / 12)
+_RAY_STEP_M = 0.25
+
+
+def find_trees(land: Land, canopy: np.ndarray, network: Network) -> np.ndarray:
+    """Tree tops where there are heights; elsewhere, the round crowns that stand alone."""
+    clumps = network.clumps
+    clumps = clumps[(2 * clumps.radii >= LEAST_HEIGHT_M) & (2 * clumps.radii <= _WIDEST_CROWN_M)]
+    if land.height is not None:
+        clumps = clumps[np.isnan(Field(land.height, land.grid).at(clumps.places))]
+    crowns = np.zeros(len(clumps.places), TREE)
+    crowns["place"], crowns["height_m"], crowns["crown_diameter_m"] = clumps.places, np.nan, 2 * clumps.radii
+    return crowns if land.height is None else np.append(_tops(land, np.fmax(land.height, 0) * canopy, network), crowns)
+
+
+def _tops(land: Land, height: np.ndarray, network: Network) -> np.ndarray:
+    grid = land.grid
+    # Favouring the middle of the canopy gives a flat-topped crown one top.
+    score = cv2.GaussianBlur(height, (9, 9), 1 / grid.pixel_m) + 0.3 * np.minimum(network.radii, 8)
+    pixels = np.flatnonzero((score == cv2.dilate(score, np.ones((7, 7), np.uint8))) & (height >= LEAST_HEIGHT_M))
+    places, scores = places_of(pixels, grid), score.take(pixels)
+    distances = np.arange(0, _WIDEST_CROWN_M / 2, _RAY_STEP_M)
+    rays = np.repeat(places, len(_RAYS)), np.tile(_RAYS, len(places)), distances
+    profiles = Field(height, grid).along(*rays).reshape(len(places), len(_RAYS), len(distances))
+    tops = profiles[:, :, : round(1.5 / _RAY_STEP_M)].max(axis=(1, 2), initial=0)
+
+    # A crown ends where it drops well below its top, or where the next one begins to rise.
+    smooth = Field(score, grid).along(*rays).reshape(profiles.shape)
+    rising = smooth > np.minimum.accumulate(smooth, axis=2) + 0.5
+    dropped = np.maximum(profiles, np.roll(profiles, -3, axis=2)) < 0.4 * tops[:, None, None]
+    ended = rising | dropped
+    ended[..., -1] = True
+    reach = distances[np.argmax(ended, axis=2)]
+    diameters = np.median(reach[:, : len(_RAYS) // 2] + reach[:, len(_RAYS) // 2 :], axis=1) - _RAY_STEP_M
+
+    # A top within a taller tree's crown is one of its boughs.
+    keep = diameters >= _LEAST_CROWN_M
+    first, second = KDTree(as_xy(places)).query_pairs(_WIDEST_CROWN_M / 2, output_type="ndarray").T
+    upper, lower = np.where(scores[first] >= scores[second] - 1e-3, (first, second), (second, first))
+    keep[
+        lower[np.abs(places[upper] - places[lower]) < np.maximum(0.45 * diameters[upper], 1.5 + 0.12 * tops[upper])]
+    ] = False
+    trees = np.zeros(keep.sum(), TREE)
+    trees["place"], trees["height_m"], trees["crown_diameter_m"] = places[keep], tops[keep], diameters[keep]
+    return trees
