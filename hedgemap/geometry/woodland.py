@@ -10,6 +10,7 @@ from hedgemap.settings import ShapeRule
 _LONGEST_GLADE_M = 40
 _LEADS_ON_M = 6
 """How far past the fringe canopy must go to be a feature of its own, and not the tip of a corner."""
+_WIDEST_STUB_M = 6
 _SQUARE = np.ones((3, 3), np.uint8)
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 _COARSE = 8
@@ -40,6 +41,18 @@ def find_woodland(canopy: np.ndarray, pixel_m: float, rule: ShapeRule) -> Woodla
     for window in _windows_of(whole):
         whole[window] = _with_fringe(core[window], solid[window], fringe)
     return Woodland(core.view(bool), whole.view(bool))
+
+
+def without_stubs(woodland: np.ndarray, pixel_m: float) -> np.ndarray:
+    """Woodland less the narrow stubs in its fringe, which may be the start of a gappy hedge."""
+    trimmed, steps = woodland.astype(np.uint8), round(_WIDEST_STUB_M / 4 / pixel_m)
+    for window in _windows_of(cv2.dilate(trimmed, np.ones((2 * _COARSE + 1,) * 2, np.uint8))):
+        whole = body = trimmed[window]
+        for change in (cv2.erode, cv2.dilate):
+            body = change(change(body, _SQUARE, iterations=steps), _CROSS, iterations=steps)
+        tips = whole & ~cv2.dilate(body, _SQUARE, iterations=steps + 1)
+        trimmed[window] = whole & (body | ~cv2.dilate(tips, _SQUARE, iterations=steps + 2))
+    return trimmed.view(bool)
 
 
 def fill_glades(canopy: np.ndarray, most_pixels: float, longest: float) -> np.ndarray:
@@ -86,6 +99,7 @@ def _with_fringe(core: np.ndarray, solid: np.ndarray, steps: int) -> np.ndarray:
         walked += reached
     leads_on = front = solid - reached
     for ring in range(1, steps + 1):
-        front = cv2.dilate(front, _SQUARE) & (walked == ring).view(np.uint8)
+        # Two steps' reach keeps the whole width of a hedge that leaves at a slant.
+        front = cv2.dilate(front, _SQUARE, iterations=2) & (walked == ring).view(np.uint8)
         leads_on = leads_on | front
     return solid - leads_on

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from hedgemap.classes import UNKNOWN, Ground
 from hedgemap.geometry.lines.field import as_xy
+from hedgemap.geometry.lines.smoothing import straighten
 from hedgemap.inventory import condition
 from hedgemap.inventory.stations import Ending
 from hedgemap.settings import Hedgerows
@@ -26,22 +27,13 @@ class Walk:
         self.stations = stations
         self.covered = stations["width_m"] > 0
         self.typical_width_m = float(np.median(stations["width_m"][self.covered])) if self.covered.any() else 0
-        xy = as_xy(stations["place"])
-        self.line = shapely.simplify(
-            shapely.linestrings(xy), 0.45 + 0.04 * self.typical_width_m, preserve_topology=False
-        )
-        self.corners = shapely.get_coordinates(self.line) @ (1, 1j)
+        places = stations["place"]
+        at_corner, self.corners = straighten(places, self.typical_width_m)
+        self.line = shapely.linestrings(as_xy(self.corners))
         self.corner_m = np.append(0, np.cumsum(np.abs(np.diff(self.corners))))
         self.length_m = float(self.corner_m[-1])
-        # Every corner is one of the stations, so distances between corners can be shared out among them.
-        walked = np.append(0, np.cumsum(np.abs(np.diff(stations["place"]))))
-        at_corner = np.flatnonzero(np.isin(stations["place"], self.corners))
-        knots = (
-            walked[at_corner]
-            if len(at_corner) == len(self.corners)
-            else self.corner_m * walked[-1] / (self.length_m or 1)
-        )
-        along = np.interp(walked, knots, self.corner_m)
+        walked = np.append(0, np.cumsum(np.abs(np.diff(places))))
+        along = np.interp(walked, walked[at_corner], self.corner_m)
         self.limits = np.concatenate([[0], (along[1:] + along[:-1]) / 2, [self.length_m]])
         self.shares = np.diff(self.limits)
 

@@ -56,12 +56,18 @@ def find_runs(land: Land, canopy: np.ndarray, setting: Setting, settings: Settin
     level, rule = settings.outlines.level, settings.hedgerows
     barred = _barred(land, setting.woodland, level)
     # Unsmoothed, the narrowest hedges are still there.
-    open_canopy = (canopy | (land.woody > level)) & ~cv2.dilate(setting.woodland.view(np.uint8), None).view(bool)
-    hedges = find_network(open_canopy, land.grid, barred, rule, planted=True)
+    open_canopy = canopy & ~setting.woodland
+    open_canopy |= (land.woody > level) & ~cv2.dilate(setting.woodland.view(np.uint8), None).view(bool)
+    hedges = find_network(open_canopy, land.grid, land.sources > 0, barred, rule, planted=True)
     surveys = [(hedges.graph, land.woody, land.wall, "woody")]
     if land.wall is not None and (walls := land.wall > level).any():
         surveys.append(
-            (find_network(walls, land.grid, barred, rule, planted=False).graph, land.wall, land.woody, "wall")
+            (
+                find_network(walls, land.grid, land.sources > 0, barred, rule, planted=False).graph,
+                land.wall,
+                land.woody,
+                "wall",
+            )
         )
 
     found = []

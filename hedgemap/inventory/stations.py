@@ -5,6 +5,7 @@ from enum import IntEnum
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
 from hedgemap.classes import UNKNOWN
 from hedgemap.geometry.lines.field import Field, unit
@@ -59,10 +60,14 @@ def survey_stations(
         with np.errstate(invalid="ignore"):
             stations["probability"][group] = (probability * share).sum(axis=1) / share.sum(axis=1) / 255
         if height is not None:
-            heights = Field(height, land.grid).along(*rays) * (share > 0.5)
-            unmeasured = np.where(heights.min(axis=1, initial=0) < 0, np.nan, 1)
-            stations["top_m"][group] = heights.max(axis=1, initial=0) * unmeasured
-            stations["section_m2"][group] = heights.sum(axis=1) * _STEP_M * unmeasured
+            heights = Field(height, land.grid).along(*rays)
+            own = heights * (share > 0.5)
+            unmeasured = np.where(own.min(axis=1, initial=0) < 0, np.nan, 1)
+            stations["top_m"][group] = own.max(axis=1, initial=0) * unmeasured
+            # At the sides, a height pixel is part ground.
+            stations["section_m2"][group] = (
+                (ndimage.maximum_filter1d(own, 5) * share).sum(axis=1) * _STEP_M * unmeasured
+            )
     if height is None:
         stations["top_m"] = stations["section_m2"] = np.nan
     across = np.arange(-1.0, 1.5, 0.5)

@@ -67,7 +67,9 @@ class DrawCell:
         table = table.assign(**{name: pd.Series(self.dates[name], table.index, "string") for name in DATES})
         write_frame(folder / "pieces.arrow", table)
         _write_borders(folder, table, self.cell)
-        runs = find_runs(land, canopy, Setting(woods.whole, self.cell, wanted), self.settings)
+        runs = find_runs(
+            land, canopy, Setting(woodland.without_stubs(woods.whole, PIXEL_M), self.cell, wanted), self.settings
+        )
         np.savez(folder / "runs.npz", **vars(runs))
 
     def _outlines(

@@ -48,8 +48,8 @@ def bridge(graph: Graph, clumps: Clumps, cover: Field, barred: Field, longest_ga
         bridger.start_row(number)
     for site in sites:
         if site.is_open and site.heading and site.reach_m > 0:
-            graph.add(straight(site.place, site.place + site.heading * site.reach_m))
-            graph.at[site.place][-1].radii[:] = site.radius
+            tip = graph.add(straight(site.place, site.place + site.heading * site.reach_m))
+            tip.radii[:] = site.radius
             graph.heal(site.place)
 
 
@@ -94,14 +94,14 @@ def _trimmed_ends(graph: Graph, cover: Field) -> list[Site]:
         radius = float(path.radii[: round(10 / STEP_M)].max())
         # Thinning eats an end back by its half-width, so where the skeleton is narrower it has veered.
         settled = int(np.argmax(path.radii >= 0.8 * min(radius, float(np.median(path.radii[:40])))))
-        path = graph.add(path[min(settled + 2, (len(path.places) - 1) // 3) :])
+        path = graph.add(path[min(settled, round(2 * radius / STEP_M), (len(path.places) - 1) // 3 - 2) + 2 :])
         radius = max(float(path.radii[:8].mean()), STEP_M / 2)
         sites.append(Site(path.start, radius, 0, -path.heading(0, 9 + 3 * radius), path.length_m + 2 * radius))
     distances = np.arange(0, _FARTHEST_TIP_M, STEP_M / 2)
     starts, headings = (np.array([getattr(site, name) for site in sites], complex) for name in ("place", "heading"))
     outside = cover.along(starts, headings, distances) < 128
     for site, steps in zip(sites, np.argmax(outside, axis=1), strict=True):
-        site.reach_m = min(max(float(distances[steps]) - STEP_M / 4, 0), 3 * site.radius + 4)
+        site.reach_m = min(max(float(distances[steps]) - STEP_M / 4, 0), 4 * site.radius + 4)
     return sites
 
 
@@ -180,7 +180,7 @@ class _Bridger:
             if site.heading:
                 ahead = away / site.heading
                 # A short piece's heading is uncertain, and a crown need not be centred on the line.
-                doubt = 0.1 + min((0.6 + site.radius) / site.run_m, 0.35)
+                doubt = 0.1 + min((0.6 + site.radius) / site.run_m, 0.25)
                 allowed_m = 0.7 + 0.4 * (source.radius + target.radius) + doubt * abs(step)
                 if ahead.real <= 0:
                     return np.inf

@@ -60,7 +60,7 @@ def straight(start: complex, end: complex, start_radius: float = 0, end_radius: 
     places = start + (end - start) * share
     places[-1] = end
     in_start, in_end = share * length_m <= start_radius, (1 - share) * length_m <= end_radius
-    return Path(places, np.maximum(in_start * start_radius, in_end * end_radius), length_m)
+    return Path(places, np.maximum(in_start * start_radius, in_end * end_radius, dtype=float), length_m)
 
 
 class Graph:

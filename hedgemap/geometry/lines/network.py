@@ -26,7 +26,9 @@ class Network:
     """Each pixel's distance from the edge of the mask, in metres."""
 
 
-def find_network(mask: np.ndarray, grid: Grid, barred: np.ndarray, rule: Hedgerows, planted: bool) -> Network:
+def find_network(
+    mask: np.ndarray, grid: Grid, surveyed: np.ndarray, barred: np.ndarray, rule: Hedgerows, planted: bool
+) -> Network:
     """No gap is bridged across `barred` pixels. `planted` says whether parallel rows are a crop, not boundaries."""
     cover = Field(mask.view(np.uint8) * np.uint8(255), grid)
     solid = cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)).view(bool)
@@ -43,12 +45,14 @@ def find_network(mask: np.ndarray, grid: Grid, barred: np.ndarray, rule: Hedgero
     pruning.prune(graph, pruning.spur_shortfall)
     pruning.merge_forks(graph)
     clumps = _with_stubs(graph, clumps)
-    usable = ~is_crowded(clumps) & (clumps.radii <= _WIDEST_TREE_RADIUS_M)
-    bridging.bridge(graph, clumps[usable], outline, Field(barred, grid), rule.longest_gap_m)
-    if planted:
-        selection.drop_planted_rows(graph, cover)
+    crowded = is_crowded(clumps)
+    usable = clumps[~crowded & (clumps.radii <= _WIDEST_TREE_RADIUS_M)]
+    bridging.bridge(graph, usable, outline, Field(barred, grid), rule.longest_gap_m)
+    selection.trim_ends(graph)
+    selection.prune_stubs(graph, rule)
+    selection.drop_false_lines(graph, cover, Field(surveyed, grid), rule, clumps[crowded] if planted else None)
     bridging.join_sides(graph)
-    selection.keep_long_lines(graph, outline, rule)
+    selection.keep_long_lines(graph, rule)
     return Network(graph, clumps, radii)
 
 
