@@ -7,6 +7,7 @@ from hedgemap.errors import HedgemapError
 from hedgemap.options import Masks, Options, Survey
 
 if TYPE_CHECKING:
+    from hedgemap.inventory.summary import summarise
     from hedgemap.pipeline.demo import demo
     from hedgemap.pipeline.inspection import inspect
     from hedgemap.pipeline.lidar import lidar
@@ -14,7 +15,19 @@ if TYPE_CHECKING:
     from hedgemap.settings import Settings
 
 __version__ = "0.1.0"
-__all__ = ["HedgemapError", "Masks", "Options", "Settings", "Survey", "demo", "inspect", "lidar", "map", "vectorise"]
+__all__ = [
+    "HedgemapError",
+    "Masks",
+    "Options",
+    "Settings",
+    "Survey",
+    "demo",
+    "inspect",
+    "lidar",
+    "map",
+    "summarise",
+    "vectorise",
+]
 
 # Imported on first use, so that `hedgemap --help` does not wait for GDAL.
 _HOMES = {
@@ -23,6 +36,7 @@ _HOMES = {
     "inspect": "pipeline.inspection",
     "lidar": "pipeline.lidar",
     "map": "pipeline.mapping",
+    "summarise": "inventory.summary",
     "vectorise": "pipeline.mapping",
 }
 

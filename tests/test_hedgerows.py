@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
-from drawing import CORNER, MIDDLE, burn, disc, fresh, posed, rectangle, vectorise, write, write_polygons
 from shapely import LineString, box
 
 import hedgemap
+from drawing import CORNER, MIDDLE, burn, disc, fresh, posed, rectangle, vectorise, write, write_polygons
 from hedgemap import Masks
 from hedgemap.inventory.scoring import score_lines
 from hedgemap.settings import DEFINITIONS

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import hedgemap
-from hedgemap.cli import demo, inspect, lidar, mapping
+from hedgemap.cli import demo, inspect, lidar, mapping, summarise
 
 app = typer.Typer(
     help=hedgemap.__doc__,
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, inspect.inspect, mapping.map, mapping.vectorise, lidar.lidar):
+for command in (demo.demo, inspect.inspect, mapping.map, mapping.vectorise, summarise.summarise, lidar.lidar):
     app.command(no_args_is_help=command is not demo.demo)(command)
 
 

@@ -4,12 +4,23 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pandas import DataFrame
 from rich import box, progress
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
+from rich.text import Text
 
 from hedgemap.inventory.totals import Totals
 from hedgemap.options import Progress
+
+_ZONES_SHOWN = 40
+_HEADLINES = {
+    "surveyed_ha": "Surveyed (ha)",
+    "hedgerow_m": "Hedgerow (m)",
+    "hedgerow_m_per_ha": "m/ha",
+    "woodland_ha": "Woodland (ha)",
+}
+_UNITS = {"_m_per_ha": ("m/ha", 1), "_ha": ("ha", 1), "_m": ("km", 0.001), "": ("%", 100)}
 
 
 @contextmanager
@@ -47,6 +58,28 @@ def show_totals(totals: Totals) -> None:
         table.add_row(layer, name, f"{count:,}", number(area_m2 / 10_000), number(length_m / 1000))
     Console().print(table)
     say(f"Wrote {totals.path}")
+
+
+def show_summary(summary: DataFrame) -> None:
+    """The headline totals of the first zones, then every total of the whole."""
+    console = Console()
+    if len(summary) > 1:
+        table = Table("Zone", box=box.SIMPLE_HEAD)
+        for heading in _HEADLINES.values():
+            table.add_column(heading, justify="right")
+        for _, zone in summary[:-1].head(_ZONES_SHOWN).iterrows():
+            table.add_row(Text(zone.zone), *(number(zone[name]) for name in _HEADLINES))
+        console.print(table)
+        if len(summary) - 1 > _ZONES_SHOWN:
+            say(f"  ... and {len(summary) - 1 - _ZONES_SHOWN:,} more. Write them all with -o summary.csv.")
+    table = Table("In all", Column("", justify="right"), "", box=box.SIMPLE_HEAD)
+    for name, total in summary.iloc[-1].drop(["zone", "geometry"]).items():
+        ending = next(ending for ending in _UNITS if str(name).endswith(ending))
+        unit, scale = _UNITS[ending]
+        if total > 0 or name == "hedgerow_m":
+            label = str(name).removesuffix(ending).replace("_", " ")
+            table.add_row(label[0].upper() + label[1:], number(total * scale), unit)
+    console.print(table)
 
 
 def number(value: float) -> str:

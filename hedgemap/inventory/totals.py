@@ -10,6 +10,9 @@ import pyarrow as pa
 
 from hedgemap.geopackage.schema import LAYERS, Layer
 
+_DETAILS = ("nodes", "links")
+_APART = "among_buildings"
+
 
 @dataclass(frozen=True)
 class Totals:
@@ -31,15 +34,17 @@ class Tally:
     def add(self, layer: Layer, table: pa.Table) -> None:
         def column(name: str, otherwise: object) -> np.ndarray:
             present = name in table.column_names
-            return table[name].to_numpy() if present else np.full(len(table), otherwise)
+            return table[name].to_numpy(zero_copy_only=False) if present else np.full(len(table), otherwise)
 
-        classes = column(layer.styled_by, "")
+        if layer.name in _DETAILS:
+            return
+        classes = np.where(column("among_buildings", False) == 1, _APART, column(layer.styled_by, ""))
         measures = np.array([column("part", 1) == 1, column("area_m2", np.nan), column("length_m", np.nan)])
         for name in set(classes):
             self._sums[layer.name, name] += measures[:, classes == name].sum(axis=1)
 
     def totals(self, path: Path) -> Totals:
-        order = [(layer.name, name) for layer in LAYERS.values() for name in layer.colours]
+        order = [(layer.name, name) for layer in LAYERS.values() for name in (*layer.colours, _APART)]
         rows = [(*key, *self._sums[key]) for key in order if key in self._sums]
         table = pd.DataFrame(rows, columns=["layer", "class", "count", "area_m2", "length_m"])
         return Totals(path, table.astype({"count": int}))

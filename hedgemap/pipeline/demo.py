@@ -5,8 +5,8 @@ from pathlib import Path
 from hedgemap.geopackage.picture import draw_side_by_side
 from hedgemap.inventory.totals import Totals
 from hedgemap.options import Options
+from hedgemap.outputs import check_free, make_folder
 from hedgemap.pipeline import mapping
-from hedgemap.pipeline.workspace import check_free, make_folder
 from hedgemap.simulate.survey import FILE_NAMES, write_survey
 from hedgemap.sources.files import PathLike
 
@@ -18,7 +18,7 @@ def demo(folder: PathLike = "hedgemap-demo", options: Options | None = None) -> 
     """Leave `inventory.gpkg`, `map.png` and the simulated survey in a folder."""
     options, folder = options or Options(), Path(folder).expanduser()
     inventory, picture = folder / "inventory.gpkg", folder / PICTURE_NAME
-    make_folder(folder.absolute())
+    make_folder(folder)
     for path in (inventory, picture, *(folder / name for name in FILE_NAMES.values())):
         check_free(path, options.overwrite)
     survey = write_survey(folder, _SIDE_M, _SEED)

@@ -10,8 +10,9 @@ from typing import TypeVar
 
 from hedgemap.errors import InputError
 from hedgemap.options import Options
+from hedgemap.outputs import check_free, check_writable
 from hedgemap.pipeline.engine import Engine
-from hedgemap.pipeline.workspace import check_free, workspace
+from hedgemap.pipeline.workspace import workspace
 from hedgemap.settings import Settings, load_settings
 from hedgemap.sources.catalogue import Catalogue
 from hedgemap.sources.delivery import Delivery
@@ -58,6 +59,7 @@ def start_job(outputs: Sequence[Path], options: Options) -> Iterator[Job]:
     def check_outputs() -> None:
         for output in outputs:
             check_free(output, options.overwrite, [options.aoi, options.exclude])
+            check_writable(output)
 
     check_outputs()
     with workspace(outputs[0]) as folder:

@@ -10,10 +10,10 @@ from rasterio.io import DatasetWriter
 from hedgemap.errors import InputError
 from hedgemap.grid import Grid
 from hedgemap.options import Options, Survey
+from hedgemap.outputs import make_folder
 from hedgemap.pipeline import costs, elevation
 from hedgemap.pipeline.job import start_job
 from hedgemap.pipeline.tiffs import write_whole
-from hedgemap.pipeline.workspace import make_folder
 from hedgemap.sources.delivery import Delivery, open_survey
 from hedgemap.sources.files import PathLike, Paths
 from hedgemap.sources.mosaic import Mosaic
@@ -34,7 +34,7 @@ def lidar(
     """Write dtm.tif, dsm.tif and height.tif, in metres, and return their paths."""
     options = options or Options()
     folder = Path(folder).expanduser()
-    make_folder(folder.absolute())
+    make_folder(folder)
     outputs = [folder / name for name in _FILE_NAMES.values()]
     with start_job(outputs, options) as job:
         settings = job.settings.lidar if resolution is None else replace(job.settings.lidar, resolution_m=resolution)

@@ -8,12 +8,12 @@ from hedgemap.errors import OutputError
 from hedgemap.inventory.totals import Totals
 from hedgemap.model.card import BUNDLED_MODEL, read_card
 from hedgemap.options import Masks, Options, Survey
+from hedgemap.outputs import make_folder
 from hedgemap.pipeline import costs, elevation, segmentation
 from hedgemap.pipeline.drawing import draw_inventory
 from hedgemap.pipeline.evidence import GivenMasks
 from hedgemap.pipeline.job import start_job
 from hedgemap.pipeline.probabilities import RASTER_NAMES, write_probabilities
-from hedgemap.pipeline.workspace import make_folder
 from hedgemap.sources.delivery import Delivery, native_lattice, open_masks, open_survey
 from hedgemap.sources.files import PathLike
 from hedgemap.sources.probability import is_plain_mask
@@ -35,7 +35,7 @@ def map(
     network = _checked_model(Path(model or BUNDLED_MODEL), device)
     outputs = [_geopackage(output)]
     if rasters:
-        make_folder(Path(rasters).absolute())
+        make_folder(Path(rasters))
         outputs += [Path(rasters, name) for name in RASTER_NAMES]
     with start_job(outputs, options) as job:
 

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from hedgemap.geometry.lines.field import Field, as_xy, unit
 from hedgemap.geometry.lines.clumps import Clumps
+from hedgemap.geometry.lines.field import Field, as_xy, unit
 from hedgemap.geometry.lines.graph import STEP_M, Graph, Path
 from hedgemap.geometry.lines.pruning import prune, settle_junctions
 from hedgemap.settings import Hedgerows

@@ -1,0 +1,145 @@
+"""`summarise`: an inventory's totals, for the whole and for each zone."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+import shapely
+from geopandas import GeoDataFrame
+
+from hedgemap.errors import InputError
+from hedgemap.geometry.outlines import polygons_of
+from hedgemap.geopackage.reader import Inventory
+from hedgemap.geopackage.schema import LAYERS
+from hedgemap.geopackage.summary_file import check_summary_path, write_summary
+from hedgemap.inventory.condition import HEIGHT_CLASSES
+from hedgemap.inventory.zones import OUTSIDE, WHOLE, Zones, zones_from_file, zones_from_grid
+from hedgemap.sources.files import PathLike
+
+_HECTARE_M2 = 10_000
+_TESTS = ("a1", "a2", "b2")
+_HEDGEROW_FIELDS = ["kind", "height_class", "among_buildings", *(f"condition_{test}" for test in _TESTS)]
+_FIELD_HEDGES = ("hedge", "hedge_with_trees")
+
+Amounts = tuple[np.ndarray, pd.DataFrame]
+"""Shapes, and what each adds to each total."""
+
+
+def summarise(
+    inventory: PathLike,
+    output: PathLike | None = None,
+    *,
+    zones: PathLike | None = None,
+    zone_field: str | None = None,
+    grid: float | None = None,
+    overwrite: bool = False,
+) -> GeoDataFrame:
+    """A row for each zone, one for any land outside them, and last the whole. `output` is a .csv or .gpkg."""
+    if zones and grid is not None:
+        raise InputError("--zones and --grid each give zones. Use only one of them.")
+    source = Inventory(inventory)
+    if output:
+        check_summary_path(output, overwrite, [inventory, zones])
+    surveyed = np.concatenate([rows.geometry.to_numpy() for rows in source.batches("coverage")])
+    parts = Zones([], np.empty(0, object))
+    if zones:
+        parts = zones_from_file(zones, zone_field, source.crs)
+        if not shapely.STRtree(surveyed).query(parts.shapes, "intersects").size:
+            raise InputError(
+                f"No zone in {zones} meets the land in {source.path.name}. Check its position and its CRS."
+            )
+    elif grid is not None:
+        parts = zones_from_grid(grid, surveyed, source.crs)
+
+    sums: dict[str, np.ndarray] = {}
+    for shapes, amounts in _amounts(source):
+        thing, zone, share = parts.share_out(shapes)
+        for name, amount in amounts.items():
+            total = sums.setdefault(str(name), np.zeros(len(parts.names) + 2))
+            total[:-2] += np.bincount(zone, amount.to_numpy()[thing] * share, len(parts.names))
+            total[-1] += amount.sum()
+    table = pd.DataFrame(sums)
+    table.iloc[-2] = (table.iloc[-1] - table.iloc[:-2].sum()).clip(lower=0)
+    table.insert(0, "zone", [*parts.names, OUTSIDE, WHOLE])
+    summary = GeoDataFrame(_with_ratios(table), geometry=[*parts.shapes, None, None], crs=source.crs)
+    nothing_outside = not parts.names or table.iloc[-2, 1:].max() < 0.005
+    unsurveyed_squares = np.flatnonzero(table.surveyed_ha[:-2] == 0).tolist() if grid else []
+    summary = summary.drop(unsurveyed_squares + [len(table) - 2] * int(nothing_outside)).reset_index(drop=True)
+    if output:
+        write_summary(summary, output)
+    return summary
+
+
+def _amounts(source: Inventory) -> Iterator[Amounts]:
+    """Sizes come from the geometry, so that they follow any edits. What was not mapped gives no column."""
+    for layer, fields, measure in (
+        ("coverage", [], lambda rows: {"surveyed_ha": True}),
+        ("hedgerows", _HEDGEROW_FIELDS, _hedgerow_totals),
+        ("walls", [], lambda rows: {"wall_m": True}),
+        ("woody", ["class"], lambda rows: _by_class(rows, "woody")),
+        ("buildings", [], lambda rows: {"buildings_ha": True}),
+        ("ground", ["class"], lambda rows: _by_class(rows, "ground")),
+    ):
+        if layer in source.layers:
+            for rows in chain([pd.DataFrame(columns=[*fields, "geometry"])], source.batches(layer, fields)):
+                yield _sized(rows, measure(rows))
+    if "ground" in source.layers:
+        yield from _canopy_on_farmland(source)
+
+
+def _sized(rows: pd.DataFrame, counted: dict[str, object]) -> Amounts:
+    shapes = rows.geometry.to_numpy()
+    sizes = {"m": shapely.length(shapes), "ha": shapely.area(shapes) / _HECTARE_M2}
+    return shapes, pd.DataFrame(
+        {name: sizes[name.rpartition("_")[2]] * np.asarray(chosen, bool) for name, chosen in counted.items()}
+    )
+
+
+def _by_class(rows: pd.DataFrame, layer: str) -> dict[str, object]:
+    return {
+        f"{'unknown_ground' if name == 'unknown' else name}_ha": rows["class"] == name for name in LAYERS[layer].colours
+    }
+
+
+def _hedgerow_totals(rows: pd.DataFrame) -> dict[str, object]:
+    """Garden hedges are given apart, and are in no other total. Heights and condition are of hedges proper."""
+    among_buildings = rows.among_buildings.eq(True)
+    hedges = rows.kind.isin(_FIELD_HEDGES) & ~among_buildings
+    totals: dict[str, object] = {"hedgerow_m": ~among_buildings}
+    totals |= {f"{kind}_m": (rows.kind == kind) & ~among_buildings for kind in LAYERS["hedgerows"].colours}
+    totals["among_buildings_m"] = among_buildings
+    totals |= {f"height_{name}_m": hedges & (rows.height_class == name) for name in HEIGHT_CLASSES}
+    totals["height_unclassed_m"] = hedges & rows.height_class.isna()
+    for test in _TESTS:
+        totals |= {
+            f"{test}_{verdict}_m": hedges & (rows[f"condition_{test}"] == verdict)
+            for verdict in ("pass", "uncertain", "fail")
+        }
+    return totals
+
+
+def _canopy_on_farmland(source: Inventory) -> Iterator[Amounts]:
+    """Canopy outside woodland that stands over farmland."""
+    yield np.empty(0, object), pd.DataFrame({"woody_on_farmland_ha": np.empty(0)})
+    for woody in source.batches("woody", ["class"]):
+        canopy = woody.geometry.to_numpy()[woody["class"] != "woodland"]
+        tree = shapely.STRtree(canopy)
+        for ground in source.batches("ground", ["class"], shapely.total_bounds(canopy)) if len(canopy) else ():
+            fields = ground.geometry.to_numpy()[ground["class"] == "farmland"]
+            shapely.prepare(fields)
+            field, crown = tree.query(fields, "intersects")
+            over = canopy[crown]
+            cut = ~shapely.contains_properly(fields[field], over)
+            over[cut] = shapely.intersection(over[cut], fields[field[cut]])
+            yield _sized(pd.DataFrame({"geometry": polygons_of(over)[0]}), {"woody_on_farmland_ha": True})
+
+
+def _with_ratios(table: pd.DataFrame) -> pd.DataFrame:
+    """Unsurveyed land has no totals at all, rather than totals of zero."""
+    surveyed = table.surveyed_ha > 0
+    table.insert(3, "hedgerow_m_per_ha", table.hedgerow_m / table.surveyed_ha.where(surveyed))
+    if "farmland_ha" in table:
+        table["woody_share_of_farmland"] = table.woody_on_farmland_ha / table.farmland_ha.where(table.farmland_ha > 0)
+    table.loc[~surveyed & (table.hedgerow_m == 0), table.columns[2:]] = np.nan
+    return table

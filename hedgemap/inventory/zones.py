@@ -1,0 +1,81 @@
+"""The zones that totals are given for, and which zone each metre and square metre falls in."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from hedgemap.errors import InputError
+from hedgemap.grid import Grid
+from hedgemap.sources.areas import polygonal, read_polygons
+from hedgemap.sources.files import PathLike
+
+OUTSIDE, WHOLE = "(outside the zones)", "(all)"
+_SLIVER_M, _MOST_SQUARES = 0.5, 5_000_000
+_NAME_FIELDS = ("name", "zone", "nom", "naam", "label", "title")
+_NUDGE = np.array([1.3e-3, 0.9e-3])
+"""Lines are moved this many metres before they are shared out, so that none lies exactly on a boundary."""
+
+
+@dataclass(frozen=True)
+class Zones:
+    """Polygons that do not overlap."""
+
+    names: list[str]
+    shapes: np.ndarray
+
+    def __post_init__(self) -> None:
+        shapely.prepare(self.shapes)
+
+    def share_out(self, things: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For lines or polygons: a thing, a zone that it meets, and the share of the thing inside that zone."""
+        are_lines = len(things) and shapely.get_dimensions(things[0]) == 1
+        size = shapely.length if are_lines else shapely.area
+        things = shapely.transform(things, lambda xy: xy + _NUDGE) if are_lines else things
+        zone, thing = shapely.STRtree(things).query(self.shapes, "intersects")
+        share = np.ones(len(thing))
+        cut = ~shapely.contains_properly(self.shapes[zone], things[thing])
+        share[cut] = size(shapely.intersection(things[thing[cut]], self.shapes[zone[cut]])) / size(things[thing[cut]])
+        return thing, zone, share
+
+
+def zones_from_file(path: PathLike, name_field: str | None, crs: str) -> Zones:
+    """Rows that share a name are one zone."""
+    frame = read_polygons(path, "--zones", crs)
+    file, fields = Path(path).name, [name for name in frame.columns if name != frame.active_geometry_name]
+    if name_field and name_field not in fields:
+        raise InputError(f"{file} has no field {name_field}. Give --zone-field one of: {', '.join(fields)}.")
+    likely = [field for word in _NAME_FIELDS for field in fields if field.lower() == word]
+    distinct = [field for field in fields if pd.api.types.is_string_dtype(frame[field]) and frame[field].is_unique]
+    name_field = name_field or next(iter(likely + distinct), None)
+    numbers = pd.Series([f"zone {row + 1}" for row in frame.index], frame.index)
+    names = frame[name_field].convert_dtypes().astype("string").fillna(numbers) if name_field else numbers
+    merged = frame[[frame.active_geometry_name]].dissolve(names.to_numpy(), sort=False)
+    return Zones(list(merged.index), _without_slivers(merged.geometry.to_numpy().copy(), list(merged.index), file))
+
+
+def zones_from_grid(side_m: float, surveyed: np.ndarray, crs: str) -> Zones:
+    """The squares of the CRS's own grid that hold surveyed land, named by their south-west corners."""
+    if not 0 < side_m < np.inf or shapely.area(shapely.envelope(surveyed)).sum() / side_m**2 > _MOST_SQUARES:
+        raise InputError(
+            f"--grid {side_m:g} would not give 1 to {_MOST_SQUARES:,} squares. Give a larger size in metres."
+        )
+    found = {square for shape in surveyed for square in Grid(crs, side_m).covering(shape.bounds).blocks(1)}
+    shapes = np.array([square.box for square in sorted(found, key=lambda square: (square.row, square.column))])
+    shapes = shapes[np.unique(shapely.STRtree(shapes).query(surveyed, "intersects")[1])]
+    return Zones([f"E{west:.10g} N{south:.10g}" for west, south, _, _ in shapely.bounds(shapes)], shapes)
+
+
+def _without_slivers(shapes: np.ndarray, names: list[str], file: str) -> np.ndarray:
+    """Give the thin overlaps that digitising and reprojection leave to the first zone, and refuse real ones."""
+    for later, earlier in shapely.STRtree(shapes).query(shapes, "intersects").T:
+        if earlier < later and (shared := shapes[earlier].intersection(shapes[later])).area:
+            if shared.buffer(-_SLIVER_M / 2).area:
+                raise InputError(
+                    f"In {file}, the zones {names[earlier]} and {names[later]} overlap by {shared.area:,.0f} m², which "
+                    "would be counted twice. Remove the overlap, or summarise them separately."
+                )
+            shapes[later] = polygonal(shapes[later].difference(shapes[earlier]))
+    return shapes

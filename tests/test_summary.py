@@ -1,0 +1,112 @@
+import csv
+
+import geopandas
+import numpy as np
+import pytest
+import shapely
+from shapely import box
+from typer.testing import CliRunner
+
+import hedgemap
+from drawing import CORNER, burn, layers, posed, write, write_polygons
+from hedgemap import HedgemapError, Masks, summarise
+from hedgemap.cli import app
+
+
+def placed(*shapes):
+    return [posed(shape, at=CORNER) for shape in shapes]
+
+
+@pytest.fixture(scope="module")
+def inventory(tmp_path_factory):
+    """On 200 × 100 m: a 160 m hedge, a 60 m tree line and a 40 m wood."""
+    folder = tmp_path_factory.mktemp("inventory")
+    shapes = placed(box(-80, -21.25, 80, -18.75), box(-80, 20, -20, 26), box(40, 0, 80, 40))
+    bounds = placed(box(-70, -20, 70, 20))[0].bounds
+    masks = Masks(
+        woody=write(folder / "woody.tif", *burn(shapes, bounds=bounds)),
+        height=write(folder / "height.tif", *burn(shapes, values=[2.5, 10, 15], bounds=bounds)),
+    )
+    return hedgemap.vectorise(masks, folder / "inventory.gpkg").path
+
+
+def test_totals_of_the_whole(inventory):
+    whole = summarise(inventory).iloc[0]
+    expected = {"surveyed_ha": 2, "hedge_m": 160, "tree_line_m": 60, "hedgerow_m_per_ha": 110, "woodland_ha": 0.16}
+    expected |= {"height_2_m": 160, "height_6_m": 0, "a1_pass_m": 160, "b2_fail_m": 0}
+    assert whole[list(expected)].to_dict() == pytest.approx(expected, rel=0.01)
+    assert not {"wall_m", "farmland_ha"} & set(whole.index)
+
+
+@pytest.mark.parametrize("crs", ["EPSG:27700", "EPSG:4326"])
+def test_zones_add_up_and_a_hedge_on_their_boundary_counts_once(inventory, tmp_path, crs):
+    y = layers(inventory)["hedgerows"].query("kind == 'hedge'").geometry.item().coords[0][1] - CORNER[1]
+    shapes = placed(box(-200, -90, 200, y), box(-200, y, 0, 90), box(500, 0, 600, 100))
+    zones = write_polygons(tmp_path / "z.gpkg", shapes, to_crs=crs, name=["South", "Île", "Unflown"])
+    summary = summarise(inventory, zones=zones).set_index("zone").drop(columns=["geometry", "hedgerow_m_per_ha"])
+    assert list(summary.index) == ["South", "Île", "Unflown", "(outside the zones)", "(all)"]
+    assert summary[:-1].sum().tolist() == pytest.approx(summary.iloc[-1].tolist(), abs=1e-6)
+    assert summary.surveyed_ha["South"] == pytest.approx(0.6, rel=0.01)
+    assert summary.tree_line_m["Île"] == pytest.approx(60, abs=1)
+    assert summary.loc["Unflown"].dropna().to_dict() == {"surveyed_ha": 0}
+
+
+def test_grid_and_geopackage_output(inventory, tmp_path):
+    summary = summarise(inventory, tmp_path / "out.gpkg", grid=100)
+    assert summary.zone[0] == "E399900 N200000"
+    assert summary.hedge_m.tolist() == pytest.approx([0, 0, 80, 80, 160], abs=1)
+    assert summary.hedgerow_m_per_ha[2] == pytest.approx(160, abs=2)
+    assert geopandas.read_file(tmp_path / "out.gpkg", layer="summary").area.tolist() == [10_000] * 4
+
+
+def test_invalid_and_repeated_zones_and_slivers(inventory, tmp_path):
+    bow_tie = shapely.Polygon([(-100, -50), (0, 50), (0, -50), (-100, 50)])
+    shapes = placed(bow_tie, box(0, -50, 100, 0), box(0, 0, 50, 50), box(49.9, 0, 100, 50))
+    summary = summarise(
+        inventory, zones=write_polygons(tmp_path / "z.shp", shapes, farm=[7, 8, 8, 9]), zone_field="farm"
+    )
+    assert dict(zip(summary.zone, summary.surveyed_ha, strict=True)) == pytest.approx(
+        {"7": 0.5, "8": 0.75, "9": 0.25, "(outside the zones)": 0.5, "(all)": 2}
+    )
+
+
+def test_names_stay_text(inventory, tmp_path):
+    names = ["=A1", "Côte, d'Or", "[red]x"]
+    zones = write_polygons(tmp_path / "z.gpkg", placed(*(box(x, -50, x + 50, 50) for x in (-100, -50, 0))), name=names)
+    result = CliRunner().invoke(
+        app, ["summarise", str(inventory), "--zones", str(zones), "-o", str(tmp_path / "out.csv")]
+    )
+    assert all(name in result.stdout for name in names)
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig") as file:
+        assert [row["zone"] for row in csv.DictReader(file)][:3] == ["'=A1", *names[1:]]
+
+
+def test_refusals(inventory, tmp_path):
+    overlapping = write_polygons(tmp_path / "z.gpkg", placed(box(0, 0, 50, 50), box(40, 0, 90, 50)), name=["A", "B"])
+    for arguments, message in (
+        ({"zones": overlapping}, "A and B overlap by 500 m²"),
+        ({"zones": overlapping, "zone_field": "nom"}, "one of: name"),
+        ({"zones": write_polygons(tmp_path / "far.gpkg", [box(0, 0, 9, 9)])}, "No zone"),
+        ({"grid": 0}, "--grid 0"),
+        ({"grid": 0.001}, "larger size"),
+        ({"output": inventory, "overwrite": True}, "one of this run's inputs"),
+        ({"output": tmp_path / "absent/out.csv"}, "Cannot write"),
+    ):
+        with pytest.raises(HedgemapError, match=message):
+            summarise(inventory, **arguments)
+    with pytest.raises(HedgemapError, match="not a hedgemap inventory"):
+        summarise(overlapping)
+
+
+def test_a_mapped_inventory_has_garden_hedges_apart_and_a_woody_share(survey, tmp_path):
+    path = hedgemap.map(survey, tmp_path / "out.gpkg").path
+    mapped, summary = layers(path), summarise(path, grid=100)
+    whole, hedgerows = summary.iloc[-1], mapped["hedgerows"]
+    assert whole.hedgerow_m + whole.among_buildings_m == pytest.approx(hedgerows.length.sum())
+    near_roofs = hedgerows.dwithin(mapped["buildings"].union_all(), 50)
+    assert hedgerows.among_buildings.any()
+    assert not hedgerows.among_buildings[~near_roofs].any()
+    farmland = mapped["ground"][mapped["ground"]["class"] == "farmland"].union_all()
+    canopy = mapped["woody"][mapped["woody"]["class"] != "woodland"].union_all()
+    assert whole.woody_share_of_farmland == pytest.approx((canopy & farmland).area / farmland.area)
+    assert np.nansum(summary.farmland_ha[:-1]) == pytest.approx(whole.farmland_ha)
