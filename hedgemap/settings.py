@@ -65,6 +65,11 @@ class Outlines(_Checked):
     least_ground_m2: float = _number(50.0, 0, 1000)
 
     @property
+    def fine_enough_m(self) -> float:
+        """The pixel size below which smoothing leaves nothing more to trace."""
+        return min(max(self.smoothing_m / 0.7, 0.05), 0.5)
+
+    @property
     def level(self) -> float:
         """The threshold, half way between two bytes so that no pixel lies on an outline."""
         return math.floor(self.threshold * 255) + 0.5

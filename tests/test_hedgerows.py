@@ -62,7 +62,7 @@ def test_one_hedge(survey, width):
     assert row.length_m == pytest.approx(100, abs=1) == row.geometry.length
     assert row.width_m == pytest.approx(width, abs=0.2)
     assert row.height_m == pytest.approx(2.5, abs=0.2)
-    assert row.volume_m3 == pytest.approx(100 * width * 2.5, rel=0.2)
+    assert row.volume_m3 == pytest.approx(100 * width * 2.5, abs=60)
     assert abs((row.bearing_deg - (90 - survey.degrees) + 90) % 180 - 90) < 1
     assert (row.kind, row.height_class, row.gap_fraction, row.connections, row.tree_count) == ("hedge", "2", 0, 0, 0)
     assert len(row.geometry.coords) <= 4

@@ -9,6 +9,7 @@ import hedgemap
 from drawing import MIDDLE, areas, assert_same, fresh, layers, place, provenance, read, vectorise, write
 from hedgemap import Options, Survey
 from hedgemap.geopackage.schema import LAYERS
+from hedgemap.inventory.scoring import score_lines
 
 
 def run(folder, survey, rasters=None, **options):
@@ -115,7 +116,9 @@ def test_an_unknown_device_is_refused(survey, tmp_path):
 
 def test_woodford(data, tmp_path):
     survey = Survey(imagery=data / "woodford/rgb.tif", lidar=data / "woodford/laz")
-    result = run(tmp_path, survey)
+    path = hedgemap.map(survey, tmp_path / "woodford.gpkg").path
+    assert score_lines(path, data / "woodford/reference.geojson").f1 > 0.9
+    result = layers(path)
     woody, (west, _, _, north) = result["woody"], result["coverage"].total_bounds
     assert woody.crs.to_epsg() == 3088
     assert all(layer.is_valid.all() for layer in result.values())
@@ -125,6 +128,9 @@ def test_woodford(data, tmp_path):
 
     assert classes_at(1085, 208) == classes_at(1060, 72) == ["linear_woody"]
     assert classes_at(680, 685) == ["woody_patch"]
+    hedgerows = result["hedgerows"]
+    assert not hedgerows.among_buildings[~hedgerows.dwithin(result["buildings"].union_all(), 50)].any()
+    assert hedgerows.cx[west + 1100 :, : north - 900].among_buildings.mean() > 0.7
     factory = shapely.box(west + 200, north - 270, west + 400, north - 180)
     assert not woody.intersects(factory).any()
     assert result["buildings"].intersection(factory).area.sum() > 0.95 * factory.area

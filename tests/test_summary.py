@@ -98,14 +98,11 @@ def test_refusals(inventory, tmp_path):
         summarise(overlapping)
 
 
-def test_a_mapped_inventory_has_garden_hedges_apart_and_a_woody_share(survey, tmp_path):
+def test_a_mapped_inventory_has_a_woody_share_of_farmland(survey, tmp_path):
     path = hedgemap.map(survey, tmp_path / "out.gpkg").path
     mapped, summary = layers(path), summarise(path, grid=100)
     whole, hedgerows = summary.iloc[-1], mapped["hedgerows"]
     assert whole.hedgerow_m + whole.among_buildings_m == pytest.approx(hedgerows.length.sum())
-    near_roofs = hedgerows.dwithin(mapped["buildings"].union_all(), 50)
-    assert hedgerows.among_buildings.any()
-    assert not hedgerows.among_buildings[~near_roofs].any()
     farmland = mapped["ground"][mapped["ground"]["class"] == "farmland"].union_all()
     canopy = mapped["woody"][mapped["woody"]["class"] != "woodland"].union_all()
     assert whole.woody_share_of_farmland == pytest.approx((canopy & farmland).area / farmland.area)

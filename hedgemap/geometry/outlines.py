@@ -43,7 +43,7 @@ def trace(field: np.ndarray, grid: Grid, level: float) -> np.ndarray:
     if not width or min(used.shape) < 2:
         return NO_SHAPES
     generator = contourpy.contour_generator(z=field[used.within(grid)], fill_type="ChunkCombinedOffsetOffset")
-    (points,), (rings,), (polygons,) = generator.filled(level, 256)  # type: ignore[misc]
+    points, rings, polygons = (np.asarray(chunks[0]) for chunks in generator.filled(level, 256))
     # Rounded, a vertex is the same to the bit from whichever tile it is traced.
     x, y = used.to_map(*(np.rint(points * _SUBPIXELS) / _SUBPIXELS + 0.5).T)
     offsets = rings.astype(np.int64), polygons.astype(np.int64)
@@ -110,6 +110,15 @@ def generalise(polygons: np.ndarray, cell: shapely.Polygon, tolerance_m: float) 
     """Simplify without making overlaps, leaving whatever lies on the cell's edge in place for its neighbour."""
     if not len(polygons):
         return polygons
-    # Only an edge between two polygons is simplified, so the rest of the cell is given as one.
-    rest = polygons_of(cell.difference(shapely.coverage_union_all(polygons)))[0]
-    return shapely.coverage_simplify(np.append(polygons, rest), tolerance_m, simplify_boundary=False)[: len(polygons)]
+    return shapely.coverage_simplify(np.append(polygons, _collar(polygons, cell)), tolerance_m)[: len(polygons)]
+
+
+def _collar(polygons: np.ndarray, cell: shapely.Polygon) -> list[shapely.Polygon]:
+    """A triangle outside each side of the cell. The vertices at which polygons meet one cannot be simplified away."""
+    xy = np.vstack([shapely.get_coordinates(polygons), cell.exterior.coords])
+    middle = np.array(cell.centroid.coords[0])
+    triangles = []
+    for side, edge in enumerate(cell.bounds):
+        base = np.unique(xy[xy[:, side % 2] == edge], axis=0)
+        triangles.append(shapely.Polygon([*base, base[0] + base[-1] - middle]))
+    return triangles

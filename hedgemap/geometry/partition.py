@@ -3,7 +3,6 @@
 import numpy as np
 import shapely
 from rasterio import features
-from shapely.geometry import shape
 
 from hedgemap.geometry.outlines import reading_order
 from hedgemap.grid import Grid
@@ -16,7 +15,12 @@ def partition(classes: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     if classes.min() == classes.max():
         return np.array([grid.box]), classes[:1, 0]
     outlines, codes = zip(*features.shapes(classes, transform=grid.transform), strict=True)
-    polygons = shapely.normalize(np.array([shape(outline) for outline in outlines]))
+    rings = [ring for outline in outlines for ring in outline["coordinates"]]
+    sizes = [0, *map(len, rings)], [0, *(len(outline["coordinates"]) for outline in outlines)]
+    xy = np.array([point for ring in rings for point in ring])
+    polygons = shapely.normalize(
+        shapely.from_ragged_array(shapely.GeometryType.POLYGON, xy, tuple(map(np.cumsum, sizes)))
+    )
     order = reading_order(polygons)
     return polygons[order], np.array(codes, np.uint8)[order]
 

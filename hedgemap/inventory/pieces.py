@@ -1,7 +1,9 @@
 """One cell's share of every polygon, with measures that add up across cells."""
 
+import json
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import count
 
 import cv2
 import numpy as np
@@ -71,7 +73,8 @@ def tallied(
     """Add the `TALLIES` of the pixels whose centres each piece holds."""
     if pieces.empty:
         return pieces
-    numbered = zip(pieces.geometry, range(1, len(pieces) + 1), strict=True)
+    # GeoJSON text is a much quicker way into rasterio than shapely's own mapping.
+    numbered = zip(map(json.loads, shapely.to_geojson(pieces.geometry.to_numpy())), count(1))
     labels = features.rasterize(numbered, land.grid.shape, transform=land.grid.transform, dtype="int32")
     inside = np.flatnonzero(labels > 0)
     owners = labels.take(inside) - 1

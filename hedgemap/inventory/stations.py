@@ -93,14 +93,14 @@ def _share_of_own_run(probability: np.ndarray, level: float) -> np.ndarray:
     """How much of each sample is the line's own cover, and not that of a neighbour across a lane."""
     middle, slack = probability.shape[1] // 2, round(_LINE_SLACK_M / _STEP_M)
     inside = probability > level
-    covered = inside[:, middle - slack : middle + slack + 1].any(axis=1)
+    covered = inside[:, middle - slack : middle + slack + 1].any(axis=1, keepdims=True)
     inside[:, middle - slack : middle + slack + 1] = True
     inside[:, middle:] = np.logical_and.accumulate(inside[:, middle:], axis=1)
     inside[:, middle::-1] = np.logical_and.accumulate(inside[:, middle::-1], axis=1)
     inside[:, 1:-1] |= inside[:, :-2] | inside[:, 2:]
     # A soft edge places the outline between samples.
     share = ((np.arange(256, dtype=np.float32) - level) / 64 + 0.5).clip(0, 1).astype(np.float32)
-    return share[probability] * (inside & covered[:, None])
+    return share[probability] * (inside & covered)
 
 
 def _built_up(land: Land, roofs: np.ndarray) -> Field:

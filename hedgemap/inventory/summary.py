@@ -1,6 +1,6 @@
 """`summarise`: an inventory's totals, for the whole and for each zone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 
 import numpy as np
@@ -88,7 +88,7 @@ def _amounts(source: Inventory) -> Iterator[Amounts]:
         yield from _canopy_on_farmland(source)
 
 
-def _sized(rows: pd.DataFrame, counted: dict[str, object]) -> Amounts:
+def _sized(rows: pd.DataFrame, counted: Mapping[str, object]) -> Amounts:
     shapes = rows.geometry.to_numpy()
     sizes = {"m": shapely.length(shapes), "ha": shapely.area(shapes) / _HECTARE_M2}
     return shapes, pd.DataFrame(

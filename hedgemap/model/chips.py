@@ -40,7 +40,7 @@ def cut_chip(example: Example, side: int, rng: Generator) -> tuple[np.ndarray, .
     if use_height and example.offset_image and rng.random() < 0.6:
         offset = rng.normal(0, 3.5, 2).astype(int).clip(-_MOST_OFFSET_CELLS, _MOST_OFFSET_CELLS)
         image_row, image_column = row + offset[0], column + offset[1]
-    turns, flip = rng.integers(4), rng.choice([1, -1])
+    turns, flip = int(rng.integers(4)), rng.choice([1, -1])
 
     def cut(array: np.ndarray, top: int = row, left: int = column, scale: int = 1) -> np.ndarray:
         view = array[top * scale : (top + side) * scale, left * scale : (left + side) * scale]

@@ -14,7 +14,7 @@ from hedgemap.errors import InputError
 from hedgemap.model.checkpoint import load_checkpoint
 from hedgemap.model.inputs import GROUND_STEP, OVERLAP_CELLS, STRIDE_CELLS, WINDOW_CELLS, Observation, encode
 
-_GPU_BATCH = 36
+_CPU_BATCH, _GPU_BATCH = 2, 36
 
 
 class Predictor:
@@ -23,7 +23,7 @@ class Predictor:
     def __init__(self, network: nn.Module, device: str = "auto") -> None:
         self.device = choose_device(device)
         self.dtype = _fastest_dtype(self.device)
-        self.batch_size = 1 if self.device.type == "cpu" else _GPU_BATCH
+        self.batch_size = _CPU_BATCH if self.device.type == "cpu" else _GPU_BATCH
         self.network = _fused(network.eval()).to(self.device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def __call__(self, observation: Observation) -> tuple[np.ndarray, np.ndarray]:

@@ -79,7 +79,9 @@ class Segmenter(nn.Module):
 
     def _context(self, colour: Tensor, detail: Tensor) -> Tensor:
         """Run the ViT on image patches, to which the detail branch adds what it made of the heights."""
-        tokens = self.patches(functional.avg_pool2d(colour, IMAGE_SCALE)) + self.into_tokens(detail)
+        # The same as average pooling, and several times faster on three channels.
+        pooled = functional.interpolate(colour, scale_factor=1 / IMAGE_SCALE, mode="bilinear")
+        tokens = self.patches(pooled) + self.into_tokens(detail)
         tokens = tokens.permute(0, 2, 3, 1)
         side = tokens.shape[1]
         # A training chip smaller than a window stands for a random part of one.

@@ -78,7 +78,7 @@ class DrawCell:
         settings = self.settings.outlines
         zones = woodland_zones(woods.whole, canopy), land.grid
         read, lattice = _reader(land.woody, land.grid), land.grid
-        if isinstance(self.evidence, GivenMasks):
+        if isinstance(self.evidence, GivenMasks) and self.evidence.lattice != Grid(lattice.crs, lattice.pixel_m):
             read, lattice = self.evidence.read_woody, self.evidence.lattice
         shapes = trace_tiled(read, *self._tiling(lattice), settings, zones)
         woody = pieces.outline_pieces(list(shapes), Layer.woody, frame, settings)

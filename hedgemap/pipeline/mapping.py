@@ -18,8 +18,6 @@ from hedgemap.sources.delivery import Delivery, native_lattice, open_masks, open
 from hedgemap.sources.files import PathLike
 from hedgemap.sources.probability import is_plain_mask
 
-_FINEST_TRACED_M = 0.05
-
 
 def map(
     survey: Survey,
@@ -62,7 +60,8 @@ def vectorise(masks: Masks, output: PathLike, options: Options | None = None) ->
             job.engine.expect(costs.vectorise_cpu_s(delivery))
             woody, wall = delivery.mosaics["--woody"], delivery.mosaics["--wall"]
             plain = tuple(name for name, mosaic in (("woody", woody), ("wall", wall)) if is_plain_mask(mosaic))
-            evidence = GivenMasks(woody, wall, delivery.heights, native_lattice(woody, _FINEST_TRACED_M), plain)
+            lattice = native_lattice(woody, job.settings.outlines.fine_enough_m)
+            evidence = GivenMasks(woody, wall, delivery.heights, lattice, plain)
             return draw_inventory(job, delivery, evidence, {"command": "vectorise"})
 
         return job.carry_out(partial(open_masks, masks, options), stages)

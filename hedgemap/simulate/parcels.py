@@ -152,7 +152,7 @@ def _inside(area: Polygon, places: np.ndarray) -> np.ndarray:
     return places[shapely.contains_xy(area, *places.T)]
 
 
-def _scatter(area: Polygon, count: int, rng: Generator) -> np.ndarray:
+def _scatter(area: Polygon, count: int | np.integer, rng: Generator) -> np.ndarray:
     if area.is_empty:
         return np.empty((0, 2))
     return _inside(area, rng.uniform(area.bounds[:2], area.bounds[2:], (4 * count, 2)))[:count]

@@ -37,7 +37,7 @@ def canopy_pit_share(heights: Sequence[np.ndarray]) -> float | None:
         height = np.fmax(height, 0)
         cover = cv2.erode(cv2.morphologyEx((height > 3).view(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5))), None)
         inside = cover.view(bool) & (cv2.blur(np.abs(height - cv2.medianBlur(height, 3)), (5, 5)) > 0.3)
-        pits, cells = pits + np.count_nonzero(inside & (height < 1)), cells + np.count_nonzero(inside)
+        pits, cells = pits + int(np.sum(inside & (height < 1))), cells + int(inside.sum())
     return pits / cells if cells >= _LEAST_CANOPY_M2 else None
 
 

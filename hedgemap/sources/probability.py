@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -74,7 +75,7 @@ def _read(
         valid &= values != raster.nodata
     if not valid.all():
         values[~valid] = 0
-    values, valid = (values[0], valid[0]) if len(bands) == 1 else (values.max(axis=0), valid.any(axis=0))
+    values, valid = reduce(np.maximum, values), reduce(np.logical_or, valid)
     scale, offset = raster.scales[bands[0] - 1], raster.offsets[bands[0] - 1]
     if (scale, offset) != (1, 0) or values.dtype not in (np.uint8, np.float32):
         values = (values.astype(np.float32) * np.float32(scale) + np.float32(offset)) * valid

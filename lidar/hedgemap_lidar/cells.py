@@ -44,7 +44,7 @@ def bin_points(file: PointFile, crs: str, cell_m: float, folder: Path, reclassif
     with pa.ipc.new_file(str(folder / "cells.arrow"), _SCHEMA, options=options) as table:
         for points in stream_points(file, crs):
             points.is_ground[:] &= not reclassify
-            ground_points += np.count_nonzero(points.is_ground)
+            ground_points += int(np.count_nonzero(points.is_ground))
             for block, batch in _reduce(points, cell_m):
                 blocks.append(block)
                 table.write_batch(batch)

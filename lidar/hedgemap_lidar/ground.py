@@ -16,7 +16,7 @@ _PLINTH_M2, _STOREY_M, _LARGEST_ROOF_M2 = 2_000, 2.0, 100_000
 _NEAR_GROUND_M = 0.3
 _SQUARE = np.ones((3, 3), np.uint8)
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-_NEIGHBOURS = ((np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1]))
+_NEIGHBOURS = ((np.s_[1:, :], np.s_[:-1, :]), (np.s_[:, 1:], np.s_[:, :-1]))
 
 
 def find_ground(low: np.ndarray, cell_m: float) -> np.ndarray:

@@ -93,7 +93,7 @@ def _trimmed_ends(graph: Graph, cover: Field) -> list[Site]:
         path = path.leaving(node)
         radius = float(path.radii[: round(10 / STEP_M)].max())
         # Thinning eats an end back by its half-width, so where the skeleton is narrower it has veered.
-        settled = int(np.argmax(path.radii >= 0.8 * min(radius, float(np.median(path.radii[:40])))))
+        settled = int(np.argmax(path.radii >= 0.8 * min(radius, path.half_width_m(40))))
         path = graph.add(path[min(settled, round(2 * radius / STEP_M), (len(path.places) - 1) // 3 - 2) + 2 :])
         radius = max(float(path.radii[:8].mean()), STEP_M / 2)
         sites.append(Site(path.start, radius, 0, -path.heading(0, 9 + 3 * radius), path.length_m + 2 * radius))
@@ -171,9 +171,11 @@ class _Bridger:
 
     def _cost(self, source: Site, target: Site) -> float:
         """The gap's length, made longer by any kink; infinite if the two are not in line."""
-        gap_m = max(self._gap(source, target), 0)
         step = target.place - source.place
-        if gap_m >= self._longest_gap(source, target) or (step / source.heading).real <= 0:
+        if (step / source.heading).real <= 0:
+            return np.inf
+        gap_m = max(self._gap(source, target), 0)
+        if gap_m >= self._longest_gap(source, target):
             return np.inf
         kink = 0.0
         for site, away in ((source, step), (target, -step)):

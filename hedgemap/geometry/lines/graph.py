@@ -43,12 +43,18 @@ class Path:
         places, radii = np.concatenate([self.places, onward.places[1:]]), np.concatenate([self.radii, onward.radii[1:]])
         return Path(places, radii, self.length_m + onward.length_m)
 
+    def half_width_m(self, steps: int | None = None) -> float:
+        """The middle radius outside the gaps, over the whole path or its first steps."""
+        radii = np.sort(self.radii[:steps][self.radii[:steps] > 0])
+        return float(radii[len(radii) // 2]) if len(radii) else 0.0
+
     def heading(self, skip_m: float, over_m: float) -> complex:
         """The direction in which the path sets off, judged after its first metres if it is long enough."""
         last = min(round((skip_m + over_m) / STEP_M), len(self.places) - 1)
         first = min(round(skip_m / STEP_M), last // 2)
         middle = (first + last + 1) // 2
-        step = complex(self.places[middle : last + 1].mean() - self.places[first:middle].mean())
+        step = complex(self.places[middle : last + 1].sum()) / (last + 1 - middle)
+        step -= complex(self.places[first:middle].sum()) / (middle - first)
         return step / (abs(step) or 1)
 
 

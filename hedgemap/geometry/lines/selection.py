@@ -30,7 +30,7 @@ def prune_stubs(graph: Graph, rule: Hedgerows) -> None:
 def _shortfall(path: Path, rule: Hedgerows) -> float:
     ends_m = abs(path.end - path.start)
     length_m = max(path.length_m / _STAIRS, ends_m) if path.length_m > 1.09 * ends_m else ends_m
-    return max(rule.least_length_m, rule.least_elongation * 2 * _half_width_m(path)) - length_m
+    return max(rule.least_length_m, rule.least_elongation * 2 * path.half_width_m()) - length_m
 
 
 def trim_ends(graph: Graph) -> None:
@@ -104,10 +104,12 @@ def drop_false_lines(graph: Graph, cover: Field, surveyed: Field, rule: Hedgerow
             radii = path.radii[8:-8:3]
             sides = places + leftward * np.outer((1, -1), 1.3 * radii + 2)
             # Of a wide strip along the edge of the data, nobody can say that it is not a wood.
-            is_cut_off = 2 * np.median(radii) > rule.belt_width_m * 0.8 and surveyed.at(sides).all(axis=0).mean() < 0.5
+            is_cut_off = (
+                2 * path.half_width_m() > rule.belt_width_m * 0.8 and surveyed.at(sides).all(axis=0).mean() < 0.5
+            )
             is_crop = orchards is not None and (
                 _is_among_rows(profile)
-                or _is_hemmed_in(profile, _half_width_m(path))
+                or _is_hemmed_in(profile, path.half_width_m())
                 or _is_in_orchard(path, profile, orchards)
             )
             if is_cut_off or is_crop or (is_free and _is_mostly_gap(path, cover, rule)):
@@ -117,11 +119,6 @@ def drop_false_lines(graph: Graph, cover: Field, surveyed: Field, rule: Hedgerow
     for path in false:
         graph.heal(path.start)
         graph.heal(path.end)
-
-
-def _half_width_m(path: Path) -> float:
-    widths = path.radii[path.radii > 0]
-    return float(np.median(widths)) if len(widths) else 0.0
 
 
 def _is_mostly_gap(path: Path, cover: Field, rule: Hedgerows) -> bool:
@@ -134,7 +131,7 @@ def _is_in_orchard(path: Path, profile: np.ndarray, orchards: KDTree) -> bool:
     """A few touching crowns, or a broken row, with orchard trees all along it."""
     if path.length_m > 50 and profile[len(profile) // 2] > 0.85 * 255:
         return False
-    near = orchards.query_ball_point(as_xy(path.places[::8]), _ORCHARD_REACH_M + _half_width_m(path))
+    near = orchards.query_ball_point(as_xy(path.places[::8]), _ORCHARD_REACH_M + path.half_width_m())
     return bool(np.mean([len(trees) > 0 for trees in near]) > 0.7)
 
 

@@ -1,0 +1,10 @@
+# Terrain by TIN, surface by highest point, and their difference, with lidR's catalogue on every core.
+suppressMessages({library(lidR); library(future); library(terra)})
+arguments <- commandArgs(trailingOnly = TRUE)
+dir.create(arguments[2], showWarnings = FALSE)
+plan(multisession)
+tiles <- readLAScatalog(arguments[1], progress = FALSE)
+terrain <- rasterize_terrain(tiles, 1, tin())
+surface <- rasterize_canopy(tiles, 1, p2r())
+rasters <- list(dtm = terrain, dsm = surface, height = surface - resample(terrain, surface, "near"))
+for (name in names(rasters)) writeRaster(rasters[[name]], file.path(arguments[2], paste0(name, ".tif")), overwrite = TRUE)
