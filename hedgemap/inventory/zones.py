@@ -9,8 +9,9 @@ import shapely
 
 from hedgemap.errors import InputError
 from hedgemap.grid import Grid
-from hedgemap.sources.areas import polygonal, read_polygons
+from hedgemap.sources.areas import polygonal
 from hedgemap.sources.files import PathLike
+from hedgemap.sources.polygon_file import read_polygons
 
 OUTSIDE, WHOLE = "(outside the zones)", "(all)"
 _SLIVER_M, _MOST_SQUARES = 0.5, 5_000_000

@@ -89,7 +89,8 @@ def prepare_heights(delivery: Delivery, engine: Engine, cell_m: float, reclassif
         tiles = squares(Grid(delivery.crs, cell_m), _TILE_CELLS, heights.surface.footprints, delivery.region, CONTEXT_M)
         tasks = (FilterSurface(tile, heights.surface.near(_with_halo(tile))) for tile in tiles)
         return replace(
-            heights, terrain=_mosaic(engine.run("Finding the ground", tasks, len(tiles)), "terrain", delivery)
+            heights,
+            terrain=_mosaic(engine.run("Finding the ground", tasks, len(tiles), threads=True), "terrain", delivery),
         )
     return heights
 
@@ -98,7 +99,9 @@ def rasterise_points(delivery: Delivery, engine: Engine, cell_m: float, reclassi
     """Terrain, surface and height. Each file is decoded once, whichever tiles need it."""
     lattice = Grid(delivery.crs, cell_m)
     wanted = delivery.wanted_clouds()
-    binned = engine.run("Reading points", (BinPoints(cloud, lattice, reclassify) for cloud, _ in wanted), len(wanted))
+    binned = engine.run(
+        "Reading points", (BinPoints(cloud, lattice, reclassify) for cloud, _ in wanted), len(wanted), threads=True
+    )
     files: dict[Grid, list[tuple[Path, Bounds]]] = defaultdict(list)
     for folder, (_, box) in zip(binned, wanted, strict=True):
         side = hedgemap_lidar.BLOCK
@@ -108,7 +111,9 @@ def rasterise_points(delivery: Delivery, engine: Engine, cell_m: float, reclassi
         for tile in {tile for block in blocks for tile in _with_halo(block).blocks(_TILE_CELLS)}:
             files[tile].append((folder, box.bounds))
     tiles = sorted(files, key=lambda tile: (tile.row, tile.column))
-    folders = engine.run("Building heights", (BuildSurfaces(tile, tuple(files[tile])) for tile in tiles), len(tiles))
+    folders = engine.run(
+        "Building heights", (BuildSurfaces(tile, tuple(files[tile])) for tile in tiles), len(tiles), threads=True
+    )
     return {name: _mosaic(folders, name, delivery) for name in ("terrain", "surface", "height")}
 
 
@@ -118,7 +123,8 @@ def _with_halo(tile: Grid) -> Grid:
 
 def _write_metres(path: Path, values: np.ndarray, tile: Grid) -> None:
     if np.isfinite(values).any():
-        write_tile(path, values, tile)
+        # A step of 1/1024 m is finer than any survey, and compresses far better.
+        write_tile(path, np.rint(values * 1024) / 1024, tile)
 
 
 def _mosaic(folders: Sequence[Path], name: str, delivery: Delivery) -> Mosaic:

@@ -3,11 +3,12 @@
 import hashlib
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from uuid import uuid4
 
 from dask.system import CPU_COUNT
@@ -19,6 +20,7 @@ from hedgemap.options import Options
 if TYPE_CHECKING:
     from hedgemap.pipeline.cluster import Cluster
 
+T = TypeVar("T")
 _QUEUED_PER_WORKER = 3
 _WORTH_A_CLUSTER_S = 5
 
@@ -47,8 +49,11 @@ class Engine(ExitStack):
         if self.options.progress:
             self.options.progress(stage, done, total)
 
-    def run(self, stage: str, tasks: Iterable[Task], total: int) -> list[Path]:
-        """Each task's folder, in order. Tasks are made as they are needed, so a country's never sit in memory."""
+    def run(self, stage: str, tasks: Iterable[Task], total: int, threads: bool = False) -> list[Path]:
+        """Each task's folder, in order. Tasks are made as they are needed, so a country's never sit in memory.
+
+        `threads` says that the tasks are all array work, which threads can share when there is no cluster.
+        """
         results: list[Path] = []
         done = 0
 
@@ -68,6 +73,9 @@ class Engine(ExitStack):
         self.report(stage, 0, total)
         if self._distributed:
             self._run_on_cluster(unfinished(), advance)
+        elif threads:
+            for _ in in_threads(lambda job: _perform(*job), unfinished()):
+                advance()
         else:
             for task, result in unfinished():
                 _perform(task, result)
@@ -100,6 +108,15 @@ class Engine(ExitStack):
             raise HedgemapError("Workers keep dying on one tile. If memory is short, lower --workers.") from None
         finally:
             cluster.client.cancel(list(running))
+
+
+def in_threads(work: Callable[[T], None], items: Iterable[T]) -> Iterator[None]:
+    """Yields as each item is done, in order. After a failure, no more are begun."""
+    pool = ThreadPoolExecutor(CPU_COUNT)
+    try:
+        yield from pool.map(work, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 class _Job:

@@ -11,7 +11,8 @@ from hedgemap.errors import InputError
 from hedgemap.grid import Grid
 from hedgemap.options import Options, Survey
 from hedgemap.outputs import make_folder
-from hedgemap.pipeline import costs, elevation
+from hedgemap.pipeline import elevation
+from hedgemap.pipeline.engine import in_threads
 from hedgemap.pipeline.job import start_job
 from hedgemap.pipeline.tiffs import write_whole
 from hedgemap.sources.delivery import Delivery, open_survey
@@ -40,13 +41,17 @@ def lidar(
         settings = job.settings.lidar if resolution is None else replace(job.settings.lidar, resolution_m=resolution)
 
         def stages(delivery: Delivery) -> list[Path]:
-            job.engine.expect(costs.lidar_cpu_s(delivery))
             made = elevation.rasterise_points(delivery, job.engine, settings.resolution_m, reclassify)
             if not made["terrain"]:
                 raise InputError(f"{delivery.clouds[0].file.name} has only noise or withheld points. Check the files.")
-            for done, (name, output) in enumerate(zip(_FILE_NAMES, outputs, strict=True), start=1):
-                windows = [Grid(delivery.crs, settings.resolution_m).covering(b.bounds) for b in made[name].footprints]
-                write_whole(job.staged(output), windows, partial(_read, made[name]), _NO_DATA, _in_metres)
+
+            def write(name: str) -> None:
+                lattice = Grid(delivery.crs, settings.resolution_m)
+                windows = [lattice.covering(box.bounds) for box in made[name].footprints]
+                path = job.staged(folder / _FILE_NAMES[name])
+                write_whole(path, windows, partial(_read, made[name]), _NO_DATA, _in_metres)
+
+            for done, _ in enumerate(in_threads(write, _FILE_NAMES), start=1):
                 job.engine.report("Writing", done, len(outputs))
             return outputs
 
@@ -54,9 +59,8 @@ def lidar(
 
 
 def _read(mosaic: Mosaic, grid: Grid) -> np.ndarray:
-    # Whole 1/1024 m is finer than any survey, and compresses far better.
     metres, valid = mosaic.read(grid)
-    return np.where(valid, np.rint(metres * 1024) / 1024, np.float32(_NO_DATA))[None]
+    return np.where(valid, metres, np.float32(_NO_DATA))[None]
 
 
 def _in_metres(raster: DatasetWriter) -> None:

@@ -12,7 +12,7 @@ from hedgemap.grid import Grid
 from hedgemap.land import GROUND_PIXEL_M, Source
 from hedgemap.pipeline.evidence import Segmentation
 from hedgemap.pipeline.job import Job
-from hedgemap.pipeline.tiffs import write_whole
+from hedgemap.pipeline.tiffs import optimise_for_cloud, write_whole
 from hedgemap.sources.areas import Region
 from hedgemap.sources.delivery import Delivery
 
@@ -33,6 +33,7 @@ def write_probabilities(job: Job, delivery: Delivery, segmentation: Segmentation
         grids = windows if is_ground else [window.at(segmentation.pixel_m) for window in windows]
         read = partial(_read, segmentation, delivery.region, band)
         write_whole(job.staged(output), grids, read, _NO_DATA, partial(_describe, names))
+        optimise_for_cloud(job.staged(output), grids)
     job.engine.report("Writing rasters", len(RASTER_NAMES), len(RASTER_NAMES))
 
 

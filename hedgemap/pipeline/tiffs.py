@@ -13,7 +13,6 @@ from rasterio.windows import Window
 from hedgemap.grid import Grid
 
 _SPARSEST_COG = 50
-"""Past this ratio of bounding box to covered land, building a COG would take time by the box."""
 
 
 def _profile(grid: Grid, bands: int, dtype: np.dtype, nodata: float | None) -> dict[str, object]:
@@ -51,19 +50,21 @@ def write_whole(
     nodata: float,
     describe: Callable[[DatasetWriter], None],
 ) -> None:
-    """A Cloud Optimised GeoTIFF of some windows, written one at a time. `read` gives bands first."""
+    """A GeoTIFF of some windows, written one at a time, with no space taken between them. `read` gives bands first."""
     whole = windows[0].covering(tuple(shapely.total_bounds([window.box for window in windows])))
-    plain = path.with_suffix(".plain")
     first = read(windows[0])
-    with rasterio.open(plain, "w", bigtiff="if_safer", **_profile(whole, len(first), first.dtype, nodata)) as raster:
+    with rasterio.open(path, "w", bigtiff="if_safer", **_profile(whole, len(first), first.dtype, nodata)) as raster:
         describe(raster)
         for window in windows:
-            raster.write(
-                first if window is windows[0] else read(window), window=Window.from_slices(*window.within(whole))
-            )
-    if whole.box.area > _SPARSEST_COG * sum(window.box.area for window in windows):
-        plain.rename(path)
-        return
-    options = {"compress": "deflate", "level": 1, "predictor": "yes", "resampling": "average"}
-    rasterio.shutil.copy(plain, path, "COG", bigtiff="if_safer", sparse_ok=True, num_threads="all_cpus", **options)
-    plain.unlink()
+            values = first if window is windows[0] else read(window)
+            raster.write(values, window=Window.from_slices(*window.within(whole)))
+
+
+def optimise_for_cloud(path: Path, windows: Sequence[Grid]) -> None:
+    """Rewrite a GeoTIFF as a COG, unless its windows are so scattered that that would take time by the empty space."""
+    boxes = [window.box for window in windows]
+    if shapely.box(*shapely.total_bounds(boxes)).area < _SPARSEST_COG * shapely.area(boxes).sum():
+        plain = path.rename(path.with_suffix(".plain"))
+        options = {"compress": "deflate", "level": 1, "predictor": "yes", "resampling": "average"}
+        rasterio.shutil.copy(plain, path, "COG", bigtiff="if_safer", sparse_ok=True, num_threads="all_cpus", **options)
+        plain.unlink()

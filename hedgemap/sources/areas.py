@@ -1,20 +1,13 @@
-"""Polygons that users supply: areas of interest, exclusions and zones."""
+"""The land that is to be mapped."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
-import geopandas
-import numpy as np
-import pyogrio
 import shapely
-from pyogrio.errors import DataLayerError, DataSourceError
 
-from hedgemap.errors import InputError
 from hedgemap.sources.files import PathLike
 
 CONTEXT_M = 200
 """How far beyond an area of interest land is still looked at, so that what it cuts is classed as a whole."""
-_LONGEST_EDGE_M = 200
 
 
 @dataclass(frozen=True)
@@ -40,49 +33,13 @@ def polygonal(geometry: shapely.Geometry) -> shapely.Geometry:
 
 
 def read_region(aoi: PathLike | None, exclude: PathLike | None, crs: str, assumed_crs: str | None) -> Region:
+    if not (aoi or exclude):
+        return Region()
+    from hedgemap.sources.polygon_file import read_polygons  # geopandas is slow to import
+
     wanted, excluded = (
         shapely.union_all(read_polygons(path, option, crs, assumed_crs).geometry.values) if path else None
         for path, option in ((aoi, "--aoi"), (exclude, "--exclude"))
     )
     shapely.prepare([wanted, excluded])
     return Region(wanted, excluded)
-
-
-def read_polygons(path: PathLike, option: str, crs: str, assumed_crs: str | None = None) -> geopandas.GeoDataFrame:
-    """Valid polygons in the CRS asked for. `FILE|layername=NAME`, as QGIS writes it, picks a layer."""
-    location, _, layer = str(path).partition("|layername=")
-    name = Path(location).name
-    if not Path(location).exists():
-        raise InputError(f"{location} does not exist. Check the path given to {option}.")
-    try:
-        frame = geopandas.read_file(location, layer=layer or _only_layer(location, option), on_invalid="fix")
-    except (DataSourceError, DataLayerError):
-        raise InputError(f"{path} cannot be read. Give {option} a GeoPackage, Shapefile or GeoJSON file.") from None
-    frame = frame[~(frame.geometry.isna() | frame.geometry.is_empty)]
-    if frame.empty or not (shapely.get_dimensions(frame.geometry.values) == 2).all():
-        raise InputError(f"{name} holds {'nothing' if frame.empty else 'points or lines'}. Give {option} polygons.")
-    if frame.crs is None or frame.crs.is_engineering:
-        if assumed_crs is None:
-            raise InputError(f"{name} has no coordinate system. Save it with one, or give it with --input-crs.")
-        frame = frame.set_crs(assumed_crs, allow_override=True)
-    shapes = frame.geometry.force_2d()
-    if not frame.crs.equals(crs):
-        # A long straight edge is a curve in another CRS.
-        step = _LONGEST_EDGE_M / (111_000 if frame.crs.is_geographic else 1)
-        on_earth = not frame.crs.is_geographic or np.abs(shapes.total_bounds).max() <= 360
-        shapes = shapes.segmentize(step).to_crs(crs) if on_earth else shapes
-        if not (on_earth and np.isfinite(shapes.total_bounds).all()):
-            raise InputError(f"{name} has coordinates that do not fit its CRS, {frame.crs.name}. Save it with its own.")
-    return frame.set_geometry(shapes.make_valid(method="structure", keep_collapsed=False))
-
-
-def _only_layer(location: str, option: str) -> str:
-    layers = [name for name, kind in pyogrio.list_layers(location) if kind]
-    if not layers:
-        raise InputError(f"{Path(location).name} has no geometry. Give {option} polygons.")
-    if len(layers) > 1:
-        raise InputError(
-            f"{Path(location).name} has the layers {', '.join(layers)}. "
-            f'Choose one: {option} "{location}|layername={layers[0]}".'
-        )
-    return str(layers[0])

@@ -70,7 +70,6 @@ def opened(file: File) -> Iterator[DatasetReader]:
     try:
         with (
             rasterio.Env(**options),
-            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
             rasterio.open(file.for_gdal) as dataset,
         ):
             yield dataset
@@ -81,7 +80,7 @@ def opened(file: File) -> Iterator[DatasetReader]:
 
 
 def read_raster_header(file: File, assumed_crs: str | None, coarsest_m: float) -> Raster:
-    with opened(file) as dataset:
+    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning), opened(file) as dataset:
         _check_size(file, dataset)
         if dataset.transform.is_identity or dataset.transform.is_degenerate:
             raise NoPosition(f"{file.name} has no position. Put its world file (.jgw, .pgw or .tfw) beside it.")

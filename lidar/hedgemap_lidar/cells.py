@@ -14,6 +14,7 @@ from hedgemap_lidar.header import PointFile
 from hedgemap_lidar.points import Points, stream_points
 
 _BLOCK_BITS = 8
+_HEIGHT_BITS = 26
 BLOCK = 1 << _BLOCK_BITS
 _NO_TOP = np.iinfo(np.int32).min
 _NO_LOW = np.iinfo(np.int32).max
@@ -40,8 +41,7 @@ def bin_points(file: PointFile, crs: str, cell_m: float, folder: Path, reclassif
     """Decode a file once, and keep its cells in a folder."""
     blocks: list[tuple[int, int]] = []
     ground_points = 0
-    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-    with pa.ipc.new_file(str(folder / "cells.arrow"), _SCHEMA, options=options) as table:
+    with pa.ipc.new_file(str(folder / "cells.arrow"), _SCHEMA) as table:
         for points in stream_points(file, crs):
             points.is_ground[:] &= not reclassify
             ground_points += int(np.count_nonzero(points.is_ground))
@@ -93,26 +93,32 @@ def gather_cells(folders: Iterable[Path], row: int, column: int, shape: tuple[in
 
 def _reduce(points: Points, cell_m: float) -> Iterator[tuple[tuple[int, int], pa.RecordBatch]]:
     """Sort a chunk's points by block and cell, and sum up each run."""
-    rows, columns = np.floor(points.y / -cell_m).astype(np.int64), np.floor(points.x / cell_m).astype(np.int64)
-    first_row, first_column = rows.min() >> _BLOCK_BITS, columns.min() >> _BLOCK_BITS
-    across = (columns.max() >> _BLOCK_BITS) - first_column + 1
-    block = ((rows >> _BLOCK_BITS) - first_row) * across + ((columns >> _BLOCK_BITS) - first_column)
-    key = (((block << _BLOCK_BITS) | (rows & BLOCK - 1)) << _BLOCK_BITS) | (columns & BLOCK - 1)
+    rows, columns = (np.floor(axis / size).astype(np.int32) for axis, size in ((points.y, -cell_m), (points.x, cell_m)))
+    first_row, first_column = int(rows.min()) >> _BLOCK_BITS, int(columns.min()) >> _BLOCK_BITS
+    across = (int(columns.max()) >> _BLOCK_BITS) - first_column + 1
+    z_mm = np.rint(points.z * 1000).astype(np.int32)
+    floor_mm = int(z_mm.min())
     # Carrying the height and class in the key's low bits lets a plain sort do, which is far faster than argsort.
-    floor_mm = np.rint(points.z.min() * 1000).astype(np.int64)
-    packed = np.sort((key << 26) | ((np.rint(points.z * 1000).astype(np.int64) - floor_mm) << 1) | points.is_ground)
-    key, z_mm, is_ground = packed >> 26, ((packed & (1 << 26) - 1) >> 1) + floor_mm, packed & 1
+    key = (((rows >> _BLOCK_BITS) - first_row) * across + ((columns >> _BLOCK_BITS) - first_column)).astype(np.int64)
+    key <<= 2 * _BLOCK_BITS
+    key |= (rows & BLOCK - 1) << _BLOCK_BITS | columns & BLOCK - 1
+    key <<= _HEIGHT_BITS
+    key |= (z_mm - floor_mm) << 1 | points.is_ground
+    key.sort()
+    low_bits = key.astype(np.int32) & (1 << _HEIGHT_BITS) - 1
+    key >>= _HEIGHT_BITS
+    z_mm, is_ground = (low_bits >> 1) + floor_mm, low_bits & 1
     starts = np.flatnonzero(np.append(True, key[1:] != key[:-1]))
+    key, last = key[starts], np.append(starts[1:], len(z_mm)) - 1
+    # A run rises, so its top is its last point that is not ground.
+    highest = np.maximum.accumulate(np.arange(1, len(z_mm) + 1, dtype=np.int32) * (1 - is_ground))[last] - 1
+    tops = np.where(highest >= starts, z_mm[highest], np.int32(_NO_TOP))
+    sums = (np.diff(np.cumsum(values, dtype=np.int64)[last], prepend=0) for values in (z_mm * is_ground, is_ground))
     cells = pa.record_batch(
-        [
-            key[starts].astype(np.uint16),
-            np.maximum.reduceat(np.where(is_ground, _NO_TOP, z_mm), starts).astype(np.int32),
-            z_mm[starts].astype(np.int32),
-            np.add.reduceat(z_mm * is_ground, starts),
-            np.add.reduceat(is_ground, starts).astype(np.int32),
-        ],
-        schema=_SCHEMA,
+        [key.astype(np.uint16), tops, z_mm[starts], next(sums), next(sums).astype(np.int32)], schema=_SCHEMA
     )
-    blocks, offsets, lengths = np.unique(key[starts] >> 2 * _BLOCK_BITS, return_index=True, return_counts=True)
+    blocks = key >> 2 * _BLOCK_BITS
+    offsets = np.flatnonzero(np.diff(blocks, prepend=-1))
+    blocks, lengths = blocks[offsets], np.diff(offsets, append=len(blocks))
     for number, offset, length in zip(blocks, offsets, lengths, strict=True):
         yield (first_row + number // across, first_column + number % across), cells.slice(offset, length)

@@ -8,7 +8,7 @@ from pyproj import Transformer
 
 from hedgemap_lidar.header import LidarError, PointFile, open_points
 
-CHUNK_POINTS = 1_000_000
+CHUNK_POINTS = 200_000
 _IS_GROUND = np.isin(np.arange(256), [2, 8, 9, 11])  # ground, model key point, water, road surface
 _IS_USABLE = ~np.isin(np.arange(256), [7, 18, 13, 14, 16])  # not noise or wire
 _HIGHEST_M = 9_000
@@ -31,18 +31,22 @@ def stream_points(file: PointFile, crs: str) -> Iterator[Points]:
     slack = 0.01 * max(east - west, north - south) + 1e-6
     read = 0
     with open_points(file.url) as (reader, _):
+        scales, offsets = reader.header.scales, reader.header.offsets
         for chunk in reader.chunk_iterator(CHUNK_POINTS):
             read += len(chunk)
             classes = np.asarray(chunk.classification)
-            z = np.asarray(chunk.z) * file.z_unit_m
-            usable = _IS_USABLE[classes] & (np.asarray(chunk.withheld) == 0) & (np.abs(z) < _HIGHEST_M)
+            z = chunk.Z * (scales[2] * file.z_unit_m) + offsets[2] * file.z_unit_m
+            usable = _IS_USABLE.take(classes) & (np.asarray(chunk.withheld) == 0) & (np.abs(z) < _HIGHEST_M)
             if not usable.any():
                 continue
             keep = slice(None) if usable.all() else usable
-            x, y = np.asarray(chunk.x)[keep] * file.xy_scale, np.asarray(chunk.y)[keep] * file.xy_scale
+            x, y = (
+                stored[keep] * (scales[n] * file.xy_scale) + offsets[n] * file.xy_scale
+                for n, stored in enumerate((chunk.X, chunk.Y))
+            )
             if not max(west - x.min(), x.max() - east, south - y.min(), y.max() - north) <= slack:
                 raise LidarError("has points outside the bounds in its header")
-            yield Points(*project(x, y), z[keep], _IS_GROUND[classes[keep]])
+            yield Points(*project(x, y), z[keep], _IS_GROUND.take(classes[keep]))
     if read != file.count:
         raise LidarError(f"ends after {read:,} of its {file.count:,} points")
 
