@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from hedgemap.sources.files import PathLike, Paths
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from hedgemap.settings import Settings
 
 Progress = Callable[[str, int, int], None]
@@ -53,7 +55,7 @@ class Options:
     settings: "PathLike | Settings | None" = None
     tile_size: float | None = None
     workers: int | None = None
-    scheduler: str | None = None
+    scheduler: "str | Client | None" = None
     overwrite: bool = False
     skip_unreadable: bool = False
     progress: Progress | None = None

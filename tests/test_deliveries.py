@@ -159,6 +159,7 @@ CLOSE = {
     "another datum": lambda s: {"imagery": s.warped(s.survey.imagery, "EPSG:32630", "a.tif", add_alpha=True)},
     "mixed CRSs": mixed_crss,
     "terrain with holes": terrain_with_holes,
+    "XYZ, unpacked": EXACT["XYZ"],
 }
 
 

@@ -212,6 +212,15 @@ def test_a_long_hedgerow_is_one_row_across_many_cells(tmp_path):
     assert lengths(vectorise(tmp_path, path)["hedgerows"]) == pytest.approx([3300], rel=0.005)
 
 
+def test_an_area_of_interest_cuts_a_hedgerow_and_marks_it(tmp_path):
+    path = write(tmp_path / "w.tif", *burn([posed(rectangle(200, 2), 10, CORNER)]))
+    aoi = write_polygons(tmp_path / "aoi.gpkg", [posed(box(-200, -50, 40, 50), 10, CORNER)])
+    result = vectorise(tmp_path, path, aoi=aoi)
+    assert lengths(result["hedgerows"]) == pytest.approx([140], abs=1)
+    assert result["hedgerows"].truncated.item()
+    assert sorted(result["nodes"].kind) == ["data_edge", "end"]
+
+
 def test_named_definitions(tmp_path):
     shapes = [posed(shape) for shape in (box(0, 0, 250, 24), disc(40, 90, 20), hedge((100, 80), (140, 80), width=3))]
     path = write(tmp_path / "w.tif", *burn(shapes))

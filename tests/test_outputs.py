@@ -155,6 +155,7 @@ def test_killing_a_worker_and_then_the_client_loses_nothing(tmp_path, lattice):
     assert not output.exists()
     subprocess.run(command, check=True)
     assert_same(layers(output), vectorise(tmp_path, lattice))
+    assert layers(output)["hedgerows"].network_id.nunique() == 1
 
 
 def test_an_existing_cluster_gives_the_same_file(tmp_path, masks):
@@ -162,6 +163,8 @@ def test_an_existing_cluster_gives_the_same_file(tmp_path, masks):
 
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
         assert_same(vectorise(tmp_path, masks, scheduler=cluster.scheduler_address), vectorise(tmp_path, masks))
+        with cluster.get_client() as client:
+            assert_same(vectorise(tmp_path, masks, scheduler=client), vectorise(tmp_path, masks))
 
 
 def test_a_script_needs_no_main_guard(tmp_path, masks):

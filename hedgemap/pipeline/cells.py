@@ -25,8 +25,9 @@ CELL_M = 1000
 _DATA_MARGIN_M = 24
 _DEFAULT_TILE_PIXELS = 2100
 BORDER_PIECE = np.dtype(
-    [("piece", "i4"), ("layer", "i1"), ("bounds", "f8", 4)]
-    + [(name, "f8") for name in ("area_m2", "perimeter_m", "core_pixels", "edge_pixels")]
+    [("piece", "i4"), ("layer", "i1"), ("bounds", "f4", 4)]
+    + [(name, "f8") for name in ("area_m2", "perimeter_m")]
+    + [(name, "f4") for name in ("core_pixels", "edge_pixels")]
 )
 
 

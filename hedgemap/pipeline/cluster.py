@@ -30,10 +30,13 @@ _WORKER_ENVIRONMENT = {
 class Cluster:
     """Local workers are programs of their own, so a user's script needs no `__main__` guard."""
 
-    def __init__(self, stack: ExitStack, scheduler: str | None, workers: int, folder: Path) -> None:
+    def __init__(self, stack: ExitStack, scheduler: str | Client | None, workers: int, folder: Path) -> None:
         self._processes: list[subprocess.Popen[bytes]] = []
         self._log = folder / "workers.log"
         self._restarts = workers * _RESTARTS_PER_WORKER
+        if isinstance(scheduler, Client):
+            self.client = scheduler
+            return
         if scheduler:
             try:
                 self.client = stack.enter_context(Client(scheduler, timeout=_CONNECT_S, set_as_default=False))

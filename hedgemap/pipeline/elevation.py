@@ -13,6 +13,7 @@ from hedgemap.grid import Bounds, Grid
 from hedgemap.pipeline.engine import Engine
 from hedgemap.pipeline.tiffs import write_tile
 from hedgemap.pipeline.tiling import squares
+from hedgemap.pipeline.unpacking import unpack
 from hedgemap.sources.areas import CONTEXT_M
 from hedgemap.sources.catalogue import Cloud
 from hedgemap.sources.delivery import Delivery
@@ -77,7 +78,7 @@ class FilterSurface:
 
 def prepare_heights(delivery: Delivery, engine: Engine, cell_m: float, reclassify: bool) -> Heights:
     """Heights that can be read on any grid, whatever they were delivered as."""
-    heights = delivery.heights
+    heights = unpack(delivery.heights, delivery.region, engine)
     if delivery.clouds:
         made = rasterise_points(delivery, engine, cell_m, reclassify)
         if heights.terrain:

@@ -1,5 +1,7 @@
 """What every run needs around its stages: checked outputs, a workspace, workers, and a way past broken files."""
 
+import errno
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +21,7 @@ from hedgemap.sources.delivery import Delivery
 
 T = TypeVar("T")
 _LEAST_TILE_M = 16
+_NO_ROOM_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,9 @@ def start_job(outputs: Sequence[Path], options: Options) -> Iterator[Job]:
         with Engine(folder, options) as engine:
             job = Job(outputs, options, settings, catalogue, engine, staging)
             yield job
+        if shutil.disk_usage(folder).free < _NO_ROOM_BYTES:
+            # GDAL only logs a write that fails as it closes a file.
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         # Hours may have passed, in which someone made or opened a file of the same name.
         check_outputs()
         for output in reversed(outputs):

@@ -14,6 +14,7 @@ from hedgemap.pipeline.drawing import draw_inventory
 from hedgemap.pipeline.evidence import GivenMasks
 from hedgemap.pipeline.job import start_job
 from hedgemap.pipeline.probabilities import RASTER_NAMES, write_probabilities
+from hedgemap.pipeline.unpacking import unpack
 from hedgemap.sources.delivery import Delivery, native_lattice, open_masks, open_survey
 from hedgemap.sources.files import PathLike
 from hedgemap.sources.probability import is_plain_mask
@@ -61,7 +62,7 @@ def vectorise(masks: Masks, output: PathLike, options: Options | None = None) ->
             woody, wall = delivery.mosaics["--woody"], delivery.mosaics["--wall"]
             plain = tuple(name for name, mosaic in (("woody", woody), ("wall", wall)) if is_plain_mask(mosaic))
             lattice = native_lattice(woody, job.settings.outlines.fine_enough_m)
-            evidence = GivenMasks(woody, wall, delivery.heights, lattice, plain)
+            evidence = GivenMasks(woody, wall, unpack(delivery.heights, delivery.region, job.engine), lattice, plain)
             return draw_inventory(job, delivery, evidence, {"command": "vectorise"})
 
         return job.carry_out(partial(open_masks, masks, options), stages)

@@ -7,12 +7,13 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 import shapely
-from rasterio.io import DatasetWriter, MemoryFile
+from rasterio.io import DatasetReader, DatasetWriter, MemoryFile
 from rasterio.windows import Window
 
 from hedgemap.grid import Grid
 
 _SPARSEST_COG = 50
+_STRIP_ROWS = 512
 
 
 def _profile(grid: Grid, bands: int, dtype: np.dtype, nodata: float | None) -> dict[str, object]:
@@ -40,6 +41,17 @@ def write_tile(path: Path, values: np.ndarray, grid: Grid) -> None:
     with MemoryFile() as memory:
         with memory.open(**_profile(grid, len(bands), values.dtype, None)) as tile:
             tile.write(bands)
+        path.write_bytes(memory.read())
+
+
+def write_copy(path: Path, source: DatasetReader) -> None:
+    """A dataset's first band, as it is stored."""
+    profile = _profile(Grid(source.crs, 1, 0, 0, source.width, source.height), 1, source.dtypes[0], source.nodata)
+    with MemoryFile() as memory:
+        with memory.open(**profile | {"transform": source.transform}) as copy:
+            for row in range(0, source.height, _STRIP_ROWS):
+                strip = Window(0, row, source.width, min(_STRIP_ROWS, source.height - row))
+                copy.write(source.read(1, window=strip), 1, window=strip)
         path.write_bytes(memory.read())
 
 
