@@ -263,14 +263,14 @@ def test_only_a_true_zero_is_data(tmp_path, declared):
     np.testing.assert_array_equal(height, [[np.nan] * 5 + [0]])
 
 
-@pytest.mark.parametrize("marked_by", ["alpha", "nodata"])
-def test_a_transparent_collar_is_not_surveyed_but_white_specks_are(scene, marked_by):
+@pytest.mark.parametrize("marked_by", ["alpha", "white", "undeclared black"])
+def test_a_blank_collar_is_not_surveyed_but_specks_of_its_colour_are(scene, marked_by):
     image = np.vstack([scene.image, 0 * scene.infrared + 255])
-    image[:, 500:900:10, 500:600] = image[:3, :200] = 255
+    image[:3, 500:900:10, 500:600] = image[:3, :200] = 0 if marked_by == "undeclared black" else 255
     image[3, :200] = 0
-    options = {"edit": {"colorinterp": [*RGB, ColorInterp.alpha]}} if marked_by == "alpha" else {"nodata": 255}
-    totals = inventory(scene.folder, Survey(**scene.imagery(image if marked_by == "alpha" else image[:3], **options)))
-    assert totals.surveyed_m2 == pytest.approx(300 * 250, abs=5)
+    options = {"alpha": {"edit": {"colorinterp": [*RGB, ColorInterp.alpha]}}, "white": {"nodata": 255}}
+    written = scene.imagery(image if marked_by == "alpha" else image[:3], **options.get(marked_by, {}))
+    assert inventory(scene.folder, Survey(**written)).surveyed_m2 == pytest.approx(300 * 250, abs=5)
 
 
 def truncated(scene):

@@ -123,6 +123,19 @@ def test_a_short_link_between_junctions_keeps_its_length(survey):
     assert result["hedgerows"].network_id.nunique() == 1
 
 
+def test_a_gateway_at_a_junction_is_a_gap_but_a_hedge_that_stops_short_is_not(survey):
+    result = survey(hedge((-70, 0), (-9, 0)), hedge((60, 0), (0, 0), (0, 50)), hedge((30, -10), (30, -60)))
+    assert lengths(result["hedgerows"]) == pytest.approx([50, 50, 60, 70], abs=1.5)
+    assert lengths(result["gaps"]) == pytest.approx([8], abs=1)
+
+
+def test_a_hedge_from_the_corner_of_a_wood_a_fork_and_a_curve(survey):
+    arc = [(40 * np.cos(angle), 40 * np.sin(angle) + 60) for angle in np.linspace(0, np.pi, 60)]
+    fork = hedge((-40, -90), (0, -90), (50, -70)), hedge((0, -90), (50, -110))
+    result = survey((box(-110, -50, -50, 1), 15), hedge((-50, 0), (50, 0)), hedge(*arc), *fork)
+    assert lengths(result["hedgerows"]) == pytest.approx([40, 53.9, 53.9, 100, 125.7], rel=0.02, abs=2)
+
+
 def test_a_ring_is_one_hedgerow(survey):
     result = survey(rectangle(102, 62) - rectangle(98, 58))
     assert lengths(result["hedgerows"]) == pytest.approx([320], rel=0.01)

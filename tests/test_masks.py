@@ -49,6 +49,13 @@ def test_unclear_scale_names_the_option_that_settles_it(tmp_path):
     )
 
 
+def test_an_undeclared_code_for_missing_data_is_not_read_as_canopy(tmp_path):
+    values = MASK.copy()
+    values[:40] = 255
+    with pytest.raises(HedgemapError, match="no-data value"):
+        vectorise(tmp_path, write(tmp_path / "in.tif", values, TRANSFORM))
+
+
 def test_several_bands_must_be_chosen_from(tmp_path):
     tree, _ = burn([disc(*(MIDDLE + np.array([-30, 20])), 5)], bounds=HEDGE.bounds)
     path = write(tmp_path / "in.tif", np.stack([MASK, 0 * MASK, tree]), TRANSFORM)

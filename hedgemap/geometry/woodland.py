@@ -39,7 +39,7 @@ def find_woodland(canopy: np.ndarray, pixel_m: float, rule: ShapeRule) -> Woodla
             core[window] |= (_distance((~centres).view(np.uint8)) <= radius) & solid[window].view(bool)
             whole[window] = 1
     for window in _windows_of(whole):
-        whole[window] = _with_fringe(core[window], solid[window], fringe)
+        whole[window] = _with_fringe(core[window], solid[window], _broad(solid[window], pixel_m), fringe)
     return Woodland(core.view(bool), whole.view(bool))
 
 
@@ -47,9 +47,8 @@ def without_stubs(woodland: np.ndarray, pixel_m: float) -> np.ndarray:
     """Woodland less the narrow stubs in its fringe, which may be the start of a gappy hedge."""
     trimmed, steps = woodland.astype(np.uint8), round(_WIDEST_STUB_M / 4 / pixel_m)
     for window in _windows_of(cv2.dilate(trimmed, np.ones((2 * _COARSE + 1,) * 2, np.uint8))):
-        whole = body = trimmed[window]
-        for change in (cv2.erode, cv2.dilate):
-            body = change(change(body, _SQUARE, iterations=steps), _CROSS, iterations=steps)
+        whole = trimmed[window]
+        body = _broad(whole, pixel_m)
         tips = whole & ~cv2.dilate(body, _SQUARE, iterations=steps + 1)
         trimmed[window] = whole & (body | ~cv2.dilate(tips, _SQUARE, iterations=steps + 2))
     return trimmed.view(bool)
@@ -63,6 +62,14 @@ def fill_glades(canopy: np.ndarray, most_pixels: float, longest: float) -> np.nd
     filled = enclosed & (pixels < most_pixels) & (np.maximum(width, height) <= longest)
     filled[0] = True
     return filled.take(openings)
+
+
+def _broad(mask: np.ndarray, pixel_m: float) -> np.ndarray:
+    """The parts that are wider than a hedge."""
+    steps = round(_WIDEST_STUB_M / 4 / pixel_m)
+    for change in (cv2.erode, cv2.dilate):
+        mask = change(change(mask, _SQUARE, iterations=steps), _CROSS, iterations=steps)
+    return mask
 
 
 def _distance(mask: np.ndarray) -> np.ndarray:
@@ -91,7 +98,7 @@ def _windows_of(mask: np.ndarray) -> list[tuple[slice, slice]]:
     ]
 
 
-def _with_fringe(core: np.ndarray, solid: np.ndarray, steps: int) -> np.ndarray:
+def _with_fringe(core: np.ndarray, solid: np.ndarray, broad: np.ndarray, steps: int) -> np.ndarray:
     """Walk out from the core through canopy, then walk back from wherever the canopy still goes on."""
     reached, walked = core, core.copy()
     for step in range(steps):
@@ -100,6 +107,8 @@ def _with_fringe(core: np.ndarray, solid: np.ndarray, steps: int) -> np.ndarray:
     leads_on = front = solid - reached
     for ring in range(1, steps + 1):
         # Two steps' reach keeps the whole width of a hedge that leaves at a slant.
-        front = cv2.dilate(front, _SQUARE, iterations=2) & (walked == ring).view(np.uint8)
+        onward = cv2.dilate(front + (front & broad), _SQUARE, iterations=2)
+        # Only what is broad itself leads on from broad canopy, or a hedge would take a wood's corner with it.
+        front = ((onward > broad) & (walked == ring)).view(np.uint8)
         leads_on = leads_on | front
     return solid - leads_on

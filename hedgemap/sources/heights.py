@@ -69,11 +69,13 @@ class Heights:
         surface, terrain = (mosaic.sheets[0].raster.file for mosaic in (self.surface, self.terrain))
         if surface.for_gdal == terrain.for_gdal:
             raise InputError(f"{surface.name} is given as both --dsm and --dtm. Give each its own files.")
-        low, high = np.percentile(heights, [0.5, 99.5])
-        if low < -1 and high < 0.5 and high > -0.5:
+        low, fifth, high = np.percentile(heights, [0.5, 20, 99.5])
+        # Closed forest is never near the ground either, but it is not level.
+        floats = low > 3 and fifth - low < 1
+        if low < -1 and abs(high) < 0.5:
             raise InputError(f"{surface.name} lies below {terrain.name}. Swap --dsm and --dtm.")
-        if low > 3 or np.median(heights) < -0.5:
+        if floats or np.median(heights) < -0.5:
             raise InputError(
-                f"{surface.name} and {terrain.name} differ by {low if low > 3 else np.median(heights):.1f} m even on "
+                f"{surface.name} and {terrain.name} differ by {low if floats else np.median(heights):.1f} m even on "
                 "open ground, so their units or vertical datums differ. Use a matching pair, or --dsm alone."
             )

@@ -18,7 +18,7 @@ COARSEST_PIXEL_M = 2.5
 BLANK = np.zeros(3, np.uint8)
 _BAND_LETTERS = {"red": "r", "green": "g", "blue": "b", "nir": "n", "alpha": "a"}
 _WHITES = (1, 255, 1023, 4095, 16383, 65535)
-_SPECK = np.ones((7, 7), np.uint8)
+_BLANK_PIXELS, _UNDECLARED_BLANK_PIXELS = 7, 31
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,13 @@ class ImageDecoder:
         stored = np.empty((window.height, window.width, 3), raster.dtype)
         dataset.read(self.bands, window=window, out=stored.transpose(2, 0, 1))
         valid = np.isfinite(stored[..., 0]) if stored.dtype.kind == "f" else np.ones(stored.shape[:2], bool)
-        if raster.nodata is not None:
-            # Black and white are colours too: only a sizeable area of them is missing data.
-            missing = (stored[..., 0] == raster.nodata) & (stored[..., 1] == raster.nodata)
-            missing &= stored[..., 2] == raster.nodata
-            valid &= ~cv2.morphologyEx(missing.view(np.uint8), cv2.MORPH_OPEN, _SPECK).view(bool)
+        # Black and white are colours too: only a sizeable area of one is missing data.
+        blank, side = (0, _UNDECLARED_BLANK_PIXELS) if raster.nodata is None else (raster.nodata, _BLANK_PIXELS)
+        missing = cv2.inRange(
+            stored if stored.dtype == np.uint8 else stored.astype(np.float32), (blank,) * 3, (blank,) * 3
+        )
+        if missing.any():
+            valid &= cv2.morphologyEx(missing, cv2.MORPH_OPEN, np.ones((side, side), np.uint8)) == 0
         if self.alpha:
             opaque = dataset.read(self.alpha, window=window) > 0
             if not opaque.all() and _is_transparency(raster, self.alpha):

@@ -47,7 +47,8 @@ def probability_sheets(rasters: Sequence[Raster], bands: Sequence[int], full_sca
     for dtype in {raster.dtype for raster in rasters}:
         alike = {raster: numbers for raster, numbers in chosen.items() if raster.dtype == dtype}
         levels = _levels(alike)
-        scales[dtype] = full_scale or _certain(levels, next(iter(alike))), len(levels) <= 1
+        certain = full_scale or _certain(levels, next(iter(alike)))
+        scales[dtype] = certain, np.allclose(levels, certain)
     return [Sheet(raster, ProbabilityDecoder(chosen[raster], *scales[raster.dtype])) for raster in rasters]
 
 
@@ -101,6 +102,11 @@ def _certain(levels: np.ndarray, raster: Raster) -> float:
         return 1
     if len(levels) == 1:
         return float(highest)
+    if len(levels) == 2 and levels[0] == 1:
+        raise InputError(
+            f"{raster.file.name} holds 0, 1 and {highest:g}. If {highest:g} means missing data, set it as the file's "
+            "no-data value; if it means certainty, give it with --full-scale."
+        )
     if 127 < highest <= 255:
         return 255
     if 90 <= highest <= 100:

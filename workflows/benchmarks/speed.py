@@ -11,6 +11,7 @@ apart: PYTHON has geoai-py, and BIN has pdal and Rscript with lidR.
 
 import argparse
 import json
+import os
 import pickle
 import sys
 import time
@@ -92,6 +93,7 @@ def main() -> None:
         points = scenes.woodford_points(data, folder / "points", side)
         ours = time_hedgemap("lidar", points, folder / "out", 1.486 * side**2, workers)
         if asked.peers:
+            os.environ["PROJ_DATA"] = str(asked.peers.parent / "share/proj")
             time_peer(
                 "PDAL", [sys.executable, PEERS / "pdal_rasters.py", asked.peers / "pdal", points, folder / "pdal"], ours
             )

@@ -1,7 +1,6 @@
 """Carries lines on across gaps: to other ends, through bushes and trees, and along rows of them."""
 
 import heapq
-from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -10,9 +9,9 @@ from scipy.spatial import KDTree
 
 from hedgemap.geometry.lines.clumps import Clumps
 from hedgemap.geometry.lines.field import Field, as_xy, unit
-from hedgemap.geometry.lines.graph import STEP_M, Graph, Path, straight
+from hedgemap.geometry.lines.graph import STEP_M, Graph, straight
 
-_TOUCHING_M = 2.5
+TOUCHING_M = 2.5
 """Across so small a gap, lines join at any angle short of doubling back."""
 _FARTHEST_TIP_M = 30
 _LEAST_ROW = 4
@@ -53,35 +52,12 @@ def bridge(graph: Graph, clumps: Clumps, cover: Field, barred: Field, longest_ga
             graph.heal(site.place)
 
 
-def join_sides(graph: Graph) -> None:
-    """Join each end that all but touches the side of another line to it."""
-    paths, tips = list(graph.paths), graph.nodes(1, 1)
-    if not tips:
-        return
-    places, radii = np.concatenate([path.places for path in paths]), np.concatenate([path.radii for path in paths])
-    starts = np.cumsum([0, *(len(path.places) for path in paths)])
-    headings = np.array([-graph.at[tip][0].leaving(tip).heading(0, 8) for tip in tips])
-    tree = KDTree(as_xy(places), balanced_tree=False, compact_nodes=False)
-    cuts: dict[Path, set[int]] = defaultdict(set)
-    for tip, heading, found in zip(tips, headings, tree.query_ball_point(as_xy(tips + 4.5 * headings), 4), strict=True):
-        if not found or not heading:
-            continue
-        near = np.sort(found)
-        ahead = (places[near] - tip) / heading
-        fits = (np.abs(ahead.imag) < 0.6) & (ahead.real - radii[near] < _TOUCHING_M) & (radii[near] > 0)
-        if fits.any():
-            target = near[fits][np.argmin(np.abs(ahead[fits]))]
-            number = np.searchsorted(starts, target, "right") - 1
-            path, index = paths[number], int(target - starts[number])
-            if 0 < index < len(path.places) - 1 and tip not in (path.start, path.end):
-                cuts[path].add(index)
-                graph.add(straight(tip, complex(places[target]), 0, float(radii[target])))
-    for path, indices in cuts.items():
-        graph.remove(path)
-        for first, last in pairwise(sorted({0, len(path.places) - 1, *indices})):
-            graph.add(path[first : last + 1])
-    for tip in tips:
-        graph.heal(tip)
+def is_barred(barred: Field, start: complex, end: complex) -> bool:
+    between = np.arange(1, abs(end - start) - 1, STEP_M)
+    return bool(
+        len(between)
+        and barred.at(start + (end - start) / abs(end - start) * between).sum() * STEP_M >= _WIDEST_OBSTACLE_M
+    )
 
 
 def _trimmed_ends(graph: Graph, cover: Field) -> list[Site]:
@@ -187,7 +163,7 @@ class _Bridger:
                 if ahead.real <= 0:
                     return np.inf
                 kink = max(kink, abs(ahead.imag) / allowed_m)
-        if kink > 1 and not (gap_m < _TOUCHING_M and target.heading and (source.heading / target.heading).real < 0.3):
+        if kink > 1 and not (gap_m < TOUCHING_M and target.heading and (source.heading / target.heading).real < 0.3):
             return np.inf
         return (gap_m + 2) * (1 + 2 * min(kink, 2) ** 2)
 
@@ -196,9 +172,8 @@ class _Bridger:
         paths = self.graph.at[source.place]
         if paths and paths[0].other(source.place) == target.place and paths[0].length_m < 70:
             return False
-        step = target.place - source.place
-        between = np.arange(source.reach_m + 1, abs(step) - target.reach_m - 1, STEP_M)
-        return bool(self.barred.at(source.place + step / abs(step) * between).sum() * STEP_M < _WIDEST_OBSTACLE_M)
+        way = (target.place - source.place) / abs(target.place - source.place)
+        return not is_barred(self.barred, source.place + way * source.reach_m, target.place - way * target.reach_m)
 
     @staticmethod
     def _through(source: Site, clump: Site) -> Site:

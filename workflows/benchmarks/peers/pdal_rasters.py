@@ -35,7 +35,6 @@ def rasterise(path: Path) -> None:
         input=json.dumps(stages),
         text=True,
         check=True,
-        env=os.environ | {"PROJ_DATA": str(pdal.parents[1] / "share/proj")},
     )
     with rasterio.open(dsm) as top, rasterio.open(dtm) as ground, rasterio.open(height, "w", **top.profile) as out:
         out.write((top.read(masked=True) - ground.read(masked=True)).filled(top.nodata))
