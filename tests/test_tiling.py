@@ -38,6 +38,8 @@ def test_tile_size_changes_nothing(tmp_path, seed, pixel, as_mask):
     assert len(whole["woody"]) > 5
     assert all(layer.is_valid.all() for layer in whole.values())
     assert shapely.union_all(whole["woody"].geometry).area == pytest.approx(whole["woody"].area.sum())
+    hedgerows = whole["hedgerows"]
+    assert set(whole["gaps"].hedgerow_id) | set(whole["nodes"].hedgerow_id) <= set(hedgerows.feature_id)
     for tile_size in (33, 97, 256):
         assert_same(whole, vectorise(tmp_path, masks, tile_size=tile_size))
 

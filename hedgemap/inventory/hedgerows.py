@@ -8,7 +8,7 @@ import shapely
 from scipy import ndimage
 
 from hedgemap.classes import UNKNOWN, Ground
-from hedgemap.geometry.lines.field import as_xy
+from hedgemap.geometry.lines.field import as_xy, spans
 from hedgemap.geometry.lines.smoothing import straighten
 from hedgemap.inventory import condition
 from hedgemap.inventory.stations import Ending
@@ -45,9 +45,8 @@ class Walk:
         return float(values[known] @ shares[known] / total) if total > 0.5 * shares.sum() else math.nan
 
     def gaps(self) -> list[shapely.LineString]:
-        edges = self.limits[np.flatnonzero(np.diff(self.covered, prepend=True, append=True))]
         gaps = []
-        for start, stop in zip(edges[::2], edges[1::2], strict=True):
+        for start, stop in self.limits[spans(~self.covered)]:
             if stop - start >= _LEAST_GAP_M:
                 marks = [start, *self.corner_m[(self.corner_m > start) & (self.corner_m < stop)], stop]
                 gaps.append(shapely.linestrings(as_xy(np.interp(marks, self.corner_m, self.corners))))

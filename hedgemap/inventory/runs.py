@@ -1,6 +1,7 @@
 """One cell's share of every hedgerow and wall: runs of stations, which are measured once they are joined up."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import cv2
@@ -9,8 +10,8 @@ import shapely
 from scipy.spatial import KDTree
 
 from hedgemap.classes import Ground
-from hedgemap.geometry.lines.field import Field, as_xy
-from hedgemap.geometry.lines.graph import Path
+from hedgemap.geometry.lines.field import Field, as_xy, spans
+from hedgemap.geometry.lines.graph import Graph, Path
 from hedgemap.geometry.lines.network import find_network
 from hedgemap.geometry.seams import components
 from hedgemap.grid import Grid
@@ -58,31 +59,11 @@ def find_runs(land: Land, canopy: np.ndarray, setting: Setting, settings: Settin
     # Unsmoothed, the narrowest hedges are still there.
     open_canopy = canopy & ~setting.woodland
     open_canopy |= (land.woody > level) & ~cv2.dilate(setting.woodland.view(np.uint8), None).view(bool)
-    hedges = find_network(open_canopy, land.grid, land.sources > 0, barred, rule, planted=True)
-    surveys = [(hedges.graph, land.woody, land.wall, "woody")]
+    network = partial(find_network, grid=land.grid, surveyed=land.sources > 0, barred=barred, rule=rule)
+    hedges = network(open_canopy, planted=True)
+    found = [_survey(hedges.graph, land, setting, level, is_wall=False)]
     if land.wall is not None and (walls := land.wall > level).any():
-        surveys.append(
-            (
-                find_network(walls, land.grid, land.sources > 0, barred, rule, planted=False).graph,
-                land.wall,
-                land.woody,
-                "wall",
-            )
-        )
-
-    found = []
-    for graph, layer, other, name in surveys:
-        paths = sorted(
-            (_northward(path) for path in graph.paths), key=lambda p: (-p.start.imag, p.start.real, p.length_m)
-        )
-        stations = survey_stations(paths, land, layer, other, level)
-        if name in land.plain_masks:
-            stations["probability"] = np.nan
-        bounds = np.cumsum([0, *(len(path.places) for path in paths)])
-        networks = _mark_ends(stations, bounds, land, setting)
-        runs = _own_runs(stations, bounds, networks, setting)
-        runs["is_wall"] = name == "wall"
-        found.append((runs, stations))
+        found.append(_survey(network(walls, planted=False).graph, land, setting, level, is_wall=True))
     trees = _assign_trees(find_trees(land, open_canopy, hedges), *found[0], setting, rule.tree_height_m)
 
     parts = [stations[run["first"] : run["stop"]] for runs, stations in found for run in runs]
@@ -90,6 +71,16 @@ def find_runs(land: Land, canopy: np.ndarray, setting: Setting, settings: Settin
     runs["stop"] = np.cumsum([len(part) for part in parts])
     runs["first"] = runs["stop"] - [len(part) for part in parts]
     return Runs(runs, np.concatenate([np.empty(0, STATION), *parts]), trees)
+
+
+def _survey(graph: Graph, land: Land, setting: Setting, level: float, is_wall: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The cell's own runs, and the stations of the whole window, which they index."""
+    paths = sorted(map(_northward, graph.paths), key=lambda path: (-path.start.imag, path.start.real, path.length_m))
+    stations = survey_stations(paths, land, level, is_wall)
+    bounds = np.cumsum([0, *(len(path.places) for path in paths)])
+    runs = _own_runs(stations, bounds, _mark_ends(stations, bounds, land, setting), setting)
+    runs["is_wall"] = is_wall
+    return runs, stations
 
 
 def _northward(path: Path) -> Path:
@@ -134,8 +125,7 @@ def _own_runs(stations: np.ndarray, bounds: np.ndarray, networks: np.ndarray, se
     own, wanted = setting.is_own(anchors), setting.is_wanted(anchors)
     runs = []
     for network, (start, end) in zip(networks, pairwise(bounds), strict=True):
-        edges = start + np.flatnonzero(np.diff(own[start:end], prepend=False, append=False))
-        for first, stop in zip(edges[::2], edges[1::2], strict=True):
+        for first, stop in start + spans(own[start:end]):
             tips = []
             for tip, onward in ((first, first - 1), (stop - 1, stop)):
                 goes_on = start <= onward < end

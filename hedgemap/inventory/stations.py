@@ -25,6 +25,8 @@ _STEP_M = 0.25
 _NARROW_REACH_M, _WIDE_REACH_M = 4, 18
 _LINE_SLACK_M = 1.0
 _BESIDE_M = 3
+_UNMEASURED = -1000
+"""Unlike NaN, this can be multiplied away where it is not under the line."""
 _BUILT_UP_REACH_M, _BUILT_UP_M2 = 32, 150
 _COARSE = 8
 
@@ -38,50 +40,58 @@ class Ending(IntEnum):
     data_edge = 4
 
 
-def survey_stations(
-    paths: Sequence[Path], land: Land, layer: np.ndarray, other: np.ndarray | None, level: float
-) -> np.ndarray:
-    """The stations of every path, end to end. `layer` holds the probabilities that the paths were drawn from."""
+def survey_stations(paths: Sequence[Path], land: Land, level: float, is_wall: bool) -> np.ndarray:
+    """The stations of every path, end to end."""
     stations = np.zeros(sum(len(path.places) for path in paths), STATION)
-    if not paths:
+    layer, other = (land.wall, land.woody) if is_wall else (land.woody, land.wall)
+    if not paths or layer is None:
         return stations
+    for name in ("top_m", "section_m2", "other_layer", "among_buildings"):
+        stations[name] = np.nan
     smoothed = [smooth_places(path) for path in paths]
     stations["anchor"], stations["place"] = np.concatenate([path.places for path in paths]), np.concatenate(smoothed)
     places, leftward = stations["place"], np.concatenate([_headings(line) for line in smoothed]) * 1j
-    radii = np.concatenate([path.radii for path in paths])
-    height = None if land.height is None else np.where(np.isnan(land.height), -1000, np.maximum(land.height, 0))
-    wide = radii + np.abs(places - stations["anchor"]) > _NARROW_REACH_M / 2
-    for group, reach_m in ((~wide, _NARROW_REACH_M), (wide, _WIDE_REACH_M)):
-        offsets = np.arange(-reach_m, reach_m + _STEP_M, _STEP_M)
-        rays = places[group], leftward[group], offsets
-        probability = Field(layer, land.grid).along(*rays)
-        share = _share_of_own_run(probability, level)
-        stations["width_m"][group] = share.sum(axis=1) * _STEP_M
-        with np.errstate(invalid="ignore"):
-            stations["probability"][group] = (probability * share).sum(axis=1) / share.sum(axis=1) / 255
-        if height is not None:
-            heights = Field(height, land.grid).along(*rays)
-            own = heights * (share > 0.5)
-            unmeasured = np.where(own.min(axis=1, initial=0) < 0, np.nan, 1)
-            stations["top_m"][group] = own.max(axis=1, initial=0) * unmeasured
-            # At the sides, a height pixel is part ground.
-            stations["section_m2"][group] = (
-                (ndimage.maximum_filter1d(own, 5) * share).sum(axis=1) * _STEP_M * unmeasured
-            )
-    if height is None:
-        stations["top_m"] = stations["section_m2"] = np.nan
-    across = np.arange(-1.0, 1.5, 0.5)
-    stations["other_layer"] = (
-        np.nan if other is None else Field(other, land.grid).along(places, leftward, across).max(axis=1) > level
-    )
-    stations["among_buildings"] = np.nan if land.building is None else _built_up(land, land.building > level).at(places)
-    for side, sign in (("left", 1), ("right", -1)):
-        beside = places + sign * leftward * (stations["width_m"] / 2 + _BESIDE_M)
-        known = land.ground is not None and Field(land.ground, land.grid.at(GROUND_PIXEL_M)).at(beside)
-        stations[side] = (
-            UNKNOWN if known is False else np.where(Field(land.sources, land.grid).at(beside), known, UNKNOWN)
+
+    height = None if land.height is None else Field(np.nan_to_num(land.height.clip(0), nan=_UNMEASURED), land.grid)
+    reach_m = np.concatenate([path.radii for path in paths]) + np.abs(places - stations["anchor"])
+    wide = reach_m > _NARROW_REACH_M / 2
+    for group, half_m in ((~wide, _NARROW_REACH_M), (wide, _WIDE_REACH_M)):
+        rays = places[group], leftward[group], np.arange(-half_m, half_m + _STEP_M, _STEP_M)
+        for name, values in _cross_sections(Field(layer, land.grid), height, rays, level).items():
+            stations[name][group] = values
+    if ("wall" if is_wall else "woody") in land.plain_masks:
+        stations["probability"] = np.nan
+    if other is not None:
+        stations["other_layer"] = (
+            Field(other, land.grid).along(places, leftward, np.linspace(-1, 1, 5)).max(axis=1) > level
         )
+    if land.building is not None:
+        stations["among_buildings"] = _built_up(land, land.building > level).at(places)
+    aside = leftward * (stations["width_m"] / 2 + _BESIDE_M)
+    stations["left"], stations["right"] = _ground_at(land, places + aside), _ground_at(land, places - aside)
     return stations
+
+
+def _cross_sections(
+    layer: Field, height: Field | None, rays: tuple[np.ndarray, np.ndarray, np.ndarray], level: float
+) -> dict[str, np.ndarray]:
+    probability = layer.along(*rays)
+    share = _share_of_own_run(probability, level)
+    samples = share.sum(axis=1)
+    with np.errstate(invalid="ignore"):
+        measures = {"width_m": samples * _STEP_M, "probability": (probability * share).sum(axis=1) / samples / 255}
+    if height is not None:
+        own = height.along(*rays) * (share > 0.5)
+        own[own.min(axis=1) < 0] = np.nan
+        # At the sides, a height pixel is part ground, so the tallest near it stands in for it.
+        section_m2 = (ndimage.maximum_filter1d(own, 5) * share).sum(axis=1) * _STEP_M
+        measures |= {"top_m": own.max(axis=1), "section_m2": section_m2}
+    return measures
+
+
+def _ground_at(land: Land, places: np.ndarray) -> np.ndarray:
+    ground = UNKNOWN if land.ground is None else Field(land.ground, land.grid.at(GROUND_PIXEL_M)).at(places)
+    return np.where(Field(land.sources, land.grid).at(places), ground, UNKNOWN)
 
 
 def _headings(places: np.ndarray) -> np.ndarray:

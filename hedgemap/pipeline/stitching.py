@@ -15,7 +15,8 @@ from hedgemap.grid import Grid
 from hedgemap.inventory import polygons
 from hedgemap.inventory.pieces import Layer
 from hedgemap.pipeline.cells import cell_name
-from hedgemap.pipeline.line_stitching import CellLines, cell_lines
+from hedgemap.pipeline.line_rows import CellLines
+from hedgemap.pipeline.line_stitching import cell_lines
 from hedgemap.pipeline.tables import read_frame, write_table
 from hedgemap.settings import Settings
 

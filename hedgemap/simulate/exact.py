@@ -72,28 +72,11 @@ def farmland(seed: int, side_m: int = 500) -> Farmland:
         for name in ("hedge", "wall")
     )
 
-    hedgerows, gaps, trees, canopy = [], [], [], [{"geometry": wood, "height_m": 16.0} for wood in woods]
+    hedgerows, gaps, trees, canopy = (list[dict]() for _ in range(4))
+    canopy += [{"geometry": wood, "height_m": 16.0} for wood in woods]
     for number, line in enumerate(hedge_lines):
-        name, width_m, height_m = f"H{number}", rng.uniform(1.5, 4), rng.uniform(1.2, 3.5)
-        spans, trunks = _gaps_and_trees(line, rng)
-        marks = [0, *np.ravel(spans), line.length]
-        canopy += [
-            {"geometry": substring(line, start, stop).buffer(width_m / 2, cap_style="flat"), "height_m": height_m}
-            for start, stop in zip(marks[::2], marks[1::2], strict=True)
-        ]
-        gaps += [{"hedgerow_id": name, "geometry": substring(line, *span)} for span in spans]
-        trees += [_tree(line.interpolate(along), name, rng) for along in trunks]
-        hedgerows.append(
-            {
-                "feature_id": name,
-                "kind": "hedge_with_trees" if trunks else "hedge",
-                "width_m": width_m,
-                "height_m": height_m,
-                "gap_fraction": np.diff(spans).sum() / line.length,
-                "tree_count": len(trunks),
-                "geometry": line,
-            }
-        )
+        for rows, more in zip((hedgerows, gaps, trees, canopy), _hedgerow(f"H{number}", line, rng), strict=True):
+            rows += more
     middles = rng.permutation(shapely.centroid(fields))
     trees += [_tree(middle, None, rng) for middle in middles[::3]]
     canopy += [{"geometry": t["geometry"].buffer(t["crown_diameter_m"] / 2), "height_m": t["height_m"]} for t in trees]
@@ -122,6 +105,28 @@ def farmland(seed: int, side_m: int = 500) -> Farmland:
         "coverage": GeoDataFrame(geometry=[grid.box], crs=CRS),
     }
     return Farmland(grid, truth, whole)
+
+
+def _hedgerow(name: str, line: LineString, rng: Generator) -> tuple[list[dict], ...]:
+    """Its own row, and those of its gaps, its trees and its stretches of canopy."""
+    width_m, height_m = rng.uniform(1.5, 4), rng.uniform(1.2, 3.5)
+    spans, trunks = _gaps_and_trees(line, rng)
+    row = {
+        "feature_id": name,
+        "kind": "hedge_with_trees" if trunks else "hedge",
+        "width_m": width_m,
+        "height_m": height_m,
+        "gap_fraction": np.diff(spans).sum() / line.length,
+        "tree_count": len(trunks),
+        "geometry": line,
+    }
+    standing = (substring(line, *span) for span in np.reshape([0, *np.ravel(spans), line.length], (-1, 2)))
+    return (
+        [row],
+        [{"hedgerow_id": name, "geometry": substring(line, *span)} for span in spans],
+        [_tree(line.interpolate(along), name, rng) for along in trunks],
+        [{"geometry": stretch.buffer(width_m / 2, cap_style="flat"), "height_m": height_m} for stretch in standing],
+    )
 
 
 def _frame(rows: list[dict], *columns: str) -> GeoDataFrame:

@@ -45,6 +45,11 @@ def places_of(pixels: np.ndarray, grid: Grid) -> np.ndarray:
     return x + 1j * y
 
 
+def spans(marks: np.ndarray) -> np.ndarray:
+    """The start and stop of each run of True, a row for each."""
+    return np.flatnonzero(np.diff(marks, prepend=False, append=False)).reshape(-1, 2)
+
+
 def as_xy(places: np.ndarray) -> np.ndarray:
     return np.column_stack([places.real, places.imag])
 

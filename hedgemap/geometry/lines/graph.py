@@ -106,6 +106,13 @@ class Graph:
         healed = [self.heal(node) for node in (path.start, path.end)]
         return [changed for changed in healed if changed in self.paths and changed is not None]
 
+    def drop_all(self, paths: list[Path]) -> None:
+        for path in paths:
+            self.remove(path)
+        for path in paths:
+            self.heal(path.start)
+            self.heal(path.end)
+
     def nodes(self, least_degree: int, most_degree: float = np.inf) -> list[complex]:
         """In reading order, which is the same in any window."""
         found = [node for node, paths in self.at.items() if least_degree <= len(paths) <= most_degree]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from hedgemap.geometry.lines import bridging, joining, pruning, selection, skeleton
+from hedgemap.geometry.lines import bridging, joining, lookalikes, pruning, selection, skeleton
 from hedgemap.geometry.lines.clumps import Clumps, is_crowded, take_clumps
 from hedgemap.geometry.lines.field import Field, places_of
 from hedgemap.geometry.lines.graph import Graph, Path
@@ -50,7 +50,9 @@ def find_network(
     bridging.bridge(graph, usable, outline, Field(barred, grid), rule.longest_gap_m)
     selection.trim_ends(graph)
     selection.prune_stubs(graph, rule)
-    selection.drop_false_lines(graph, cover, Field(surveyed, grid), rule, clumps[crowded] if planted else None)
+    if planted:
+        lookalikes.drop_plantings(graph, cover, clumps[crowded])
+    lookalikes.drop_doubtful(graph, cover, Field(surveyed, grid), rule)
     joining.join_sides(graph, Field(barred, grid), rule.longest_gap_m)
     selection.keep_long_lines(graph, rule)
     return Network(graph, clumps, radii)

@@ -4,6 +4,7 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
+from hedgemap.geometry.lines.field import spans
 from hedgemap.geometry.lines.graph import STEP_M, Path
 
 _LONGEST_CROWN_STEPS = 51
@@ -62,8 +63,7 @@ def _through_crowns(path: Path) -> tuple[np.ndarray, np.ndarray]:
     radii = np.interp(index, index[solid], path.radii[solid]) if solid.any() else path.radii
     body = ndimage.grey_opening(radii, _LONGEST_CROWN_STEPS, mode="nearest")
     places = path.places.copy()
-    edges = np.flatnonzero(np.diff(radii > 1.3 * body + 0.6, prepend=False, append=False))
-    for start, stop in zip(edges[::2], edges[1::2], strict=True):
+    for start, stop in spans(radii > 1.3 * body + 0.6):
         first, last = max(start - 3, 0), min(stop + 2, len(places) - 1)
         before, after = (
             places[first] - places[max(first - 14, 0)],

@@ -1,0 +1,172 @@
+"""Makes the rows of the line and point layers for one cell, from its own and its neighbours' runs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from hedgemap.geometry.lines.field import as_xy
+from hedgemap.inventory.hedgerows import Row, Walk, measure_hedgerow, measure_wall
+from hedgemap.inventory.runs import Runs
+from hedgemap.inventory.stations import Ending
+from hedgemap.inventory.trees import LONE
+from hedgemap.settings import Settings
+
+_LEAST_LINKED_PATCH_M2 = 100
+_LEAST_ROW_M = 1.0
+
+
+class Leg(NamedTuple):
+    """A run, as part of a line that crosses seams."""
+
+    folder: Path
+    run: int
+    backwards: bool
+
+
+class Names(NamedTuple):
+    """The ids of a cell's runs and networks that cross seams. The rest are named after the cell."""
+
+    cell: str
+    folder: Path
+    lines: dict[int, str]
+    networks: dict[int, str]
+
+    def line(self, run: int, is_wall: bool) -> str:
+        return self.lines.get(run) or line_id(self.cell, run, is_wall)
+
+    def network(self, label: int) -> str:
+        return self.networks.get(label) or network_id(self.cell, label)
+
+
+@dataclass(frozen=True)
+class CellLines:
+    """The lines that begin in one cell."""
+
+    names: Names
+    crossing: tuple[tuple[Leg, ...], ...]
+    neighbours: tuple[Names, ...]
+
+    def layers(self, woody: pd.DataFrame, settings: Settings) -> dict[str, pd.DataFrame]:
+        """`woody` holds this cell's own pieces of canopy, classed and named as their whole features are."""
+        folders = {self.names.folder, *(leg.folder for legs in self.crossing for leg in legs)}
+        stored = {folder: load_runs(folder) for folder in folders | {names.folder for names in self.neighbours}}
+        own, rows = stored[self.names.folder], defaultdict[str, list[Row]](list)
+        inside = [(Leg(self.names.folder, run, False),) for run in range(len(own.runs)) if run not in self.names.lines]
+        for legs in (*inside, *self.crossing):
+            self._add_line(rows, legs, stored, settings)
+        rows["trees"] += _tree_rows(own.trees[own.trees["run"] == LONE], f"T{self.names.cell}", None)
+        rows["nodes"] = self._nodes(own)
+        rows["links"] = self._links(woody, stored, settings.hedgerows.longest_gap_m)
+        return {name: pd.DataFrame(rows[name]) for name in ("hedgerows", "walls", "gaps", "trees", "nodes", "links")}
+
+    def _add_line(
+        self, rows: dict[str, list[Row]], legs: Sequence[Leg], stored: dict[Path, Runs], settings: Settings
+    ) -> None:
+        stations = np.concatenate([_walked(stored[leg.folder].stations_of(leg.run), leg.backwards) for leg in legs])
+        if len(stations) < 2 or (walk := Walk(stations)).length_m < _LEAST_ROW_M:
+            return
+        number = min(leg.run for leg in legs if leg.folder == self.names.folder)
+        run = stored[self.names.folder].runs[number]
+        name = self.names.line(number, run["is_wall"])
+        if run["is_wall"]:
+            rows["walls"].append(measure_wall(walk) | {"feature_id": name})
+            return
+        trees = np.concatenate([(found := stored[leg.folder].trees)[found["run"] == leg.run] for leg in legs])
+        row, gaps = measure_hedgerow(walk, trees, settings.hedgerows)
+        rows["hedgerows"].append(row | {"feature_id": name, "network_id": self.names.network(int(run["network"]))})
+        rows["trees"] += _tree_rows(trees, f"{name}_tree", name)
+        rows["gaps"] += [
+            {"feature_id": f"{name}_gap_{n}", "hedgerow_id": name, "length_m": gap.length, "geometry": gap}
+            for n, gap in enumerate(gaps, start=1)
+        ]
+
+    def _nodes(self, own: Runs) -> list[Row]:
+        meeting: dict[complex, list[tuple[str, np.void]]] = defaultdict(list)
+        for number in np.flatnonzero(~own.runs["is_wall"]).tolist():
+            stations = own.stations_of(number)
+            is_ring = len(stations) > 1 and stations["place"][0] == stations["place"][-1]
+            for station in stations[stations["ending"] > 0][: 1 if is_ring else 2]:
+                meeting[complex(station["place"])].append((self.names.line(number, False), station))
+        return [
+            {
+                "feature_id": f"J{self.names.cell}_{number}",
+                "kind": Ending(ends[0][1]["ending"]).name,
+                "degree": int(ends[0][1]["degree"]),
+                "hedgerow_id": min(name for name, _ in ends),
+                "hedgerow_ids": " ".join(sorted({name for name, _ in ends})),
+                "geometry": shapely.Point(place.real, place.imag),
+            }
+            for number, (place, ends) in enumerate(meeting.items())
+        ]
+
+    def _links(self, woody: pd.DataFrame, stored: dict[Path, Runs], reach_m: float) -> list[Row]:
+        """Where a network comes within a gap's length of one of this cell's woods or sizeable patches."""
+        large = (woody["class"] == "woody_patch") & (woody.whole_area_m2 >= _LEAST_LINKED_PATCH_M2)
+        habitats = woody[(woody["class"] == "woodland") | large]
+        if habitats.empty:
+            return []
+        routes, networks = [], []
+        for names in (self.names, *self.neighbours):
+            runs = stored[names.folder]
+            for number in np.flatnonzero(~runs.runs["is_wall"]).tolist():
+                places = runs.stations_of(number)["place"]
+                routes.append(shapely.linestrings(as_xy(np.append(places[::8], places[-1]))))
+                networks.append(names.network(int(runs.runs["network"][number])))
+        shapes, lines = habitats.geometry.to_numpy(), np.array(routes, object)
+        habitat, route = shapely.STRtree(lines).query(shapes, "dwithin", reach_m)
+        ways = shapely.shortest_line(shapes[habitat], lines[route])
+        links = pd.DataFrame(
+            {
+                "network_id": np.array(networks, object)[route],
+                "woody_id": habitats.feature_id.to_numpy()[habitat],
+                "class": habitats["class"].to_numpy()[habitat],
+                "distance_m": shapely.length(ways),
+                "geometry": shapely.get_point(ways, 0),
+            }
+        )
+        links = links.sort_values(["woody_id", "network_id", "distance_m"]).drop_duplicates(["woody_id", "network_id"])
+        return [row | {"feature_id": f"L{self.names.cell}_{n}"} for n, row in enumerate(links.to_dict("records"))]
+
+
+def load_runs(folder: Path) -> Runs:
+    with np.load(folder / "runs.npz") as stored:
+        return Runs(**stored)
+
+
+def _walked(stations: np.ndarray, backwards: bool) -> np.ndarray:
+    if not backwards:
+        return stations
+    turned = stations[::-1].copy()
+    turned["left"], turned["right"] = stations["right"][::-1], stations["left"][::-1]
+    return turned
+
+
+def line_id(cell: str, run: int, is_wall: bool) -> str:
+    return f"{'S' if is_wall else 'H'}{cell}_{run}"
+
+
+def _tree_rows(trees: np.ndarray, prefix: str, hedgerow_id: str | None) -> list[Row]:
+    points = shapely.points(as_xy(trees["place"]))
+    return [
+        {
+            "feature_id": f"{prefix}_{number}",
+            "kind": "hedgerow_tree" if hedgerow_id else "lone_tree",
+            "hedgerow_id": hedgerow_id,
+            "height_m": height_m,
+            "crown_diameter_m": diameter_m,
+            "geometry": point,
+        }
+        for number, ((_, height_m, diameter_m, _), point) in enumerate(
+            zip(trees.tolist(), points, strict=True), start=1
+        )
+    ]
+
+
+def network_id(cell: str, label: int) -> str:
+    return f"N{cell}_{label}"
