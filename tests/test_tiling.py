@@ -8,6 +8,7 @@ import shapely
 from drawing import CORNER, MIDDLE, assert_same, burn, disc, place, posed, rectangle, vectorise, vectorise_shapes, write
 from hedgemap import Masks
 from hedgemap.grid import Grid
+from hedgemap.pipeline import polygon_stitching
 
 
 def random_field(seed, shape=(520, 610)):
@@ -122,6 +123,18 @@ def test_a_feature_over_two_kilometres_is_written_in_parts(tmp_path):
     assert parts.perimeter_m.sum() == pytest.approx(united.length)
     assert parts.compactness.tolist() == pytest.approx([4 * np.pi * united.area / united.length**2] * 5)
     assert set(parts["class"]) == {"linear_woody"}
+
+
+def test_strips_change_nothing_when_a_feature_spans_several(tmp_path, monkeypatch):
+    """Two arms, 5 km long, join only at their southern ends."""
+    arms = shapely.LineString([(-20, 2500), (-20, -2500), (20, -2500), (20, 2500)]).buffer(3)
+    shapes = [posed(shape, at=CORNER) for shape in (arms, rectangle(6, 1500), disc(0, 1000, 8))]
+    path = write(tmp_path / "in.tif", *burn(shapes, pixel=2))
+    monkeypatch.setattr(polygon_stitching, "STRIP_ROWS", 1000)
+    whole = vectorise(tmp_path, path)
+    assert sorted(whole["woody"].groupby("feature_id").part.agg(list), key=len) == [[1], [1], list(range(1, 13))]
+    monkeypatch.setattr(polygon_stitching, "STRIP_ROWS", 1)
+    assert_same(whole, vectorise(tmp_path, path))
 
 
 def test_work_follows_the_covered_land_and_not_its_bounding_box(tmp_path):

@@ -22,7 +22,7 @@ from hedgemap.settings import Settings
 
 RUN = np.dtype([("is_wall", "?"), ("first", "i4"), ("stop", "i4"), ("network", "i4"), ("tips", "c16", (2, 2))])
 """`tips` holds, for each end, its own anchor and the next one across the seam, which is NaN if the line stops."""
-_OFF_LATTICE = 0.0137 + 0.0137j
+OFF_LATTICE = 0.0137 + 0.0137j
 """Keeps anchors off the lines that decide who owns them."""
 _MEETS_M = 2.5
 _IN_HEDGEROW_M = 1.5
@@ -47,10 +47,10 @@ class Setting:
     wanted: shapely.Geometry
 
     def is_wanted(self, places: np.ndarray) -> np.ndarray:
-        return shapely.contains_xy(self.wanted, as_xy(places + _OFF_LATTICE))
+        return shapely.contains_xy(self.wanted, as_xy(places + OFF_LATTICE))
 
     def is_own(self, places: np.ndarray) -> np.ndarray:
-        return Field(np.ones((1, 1), bool), self.cell).at(places + _OFF_LATTICE) & self.is_wanted(places)
+        return Field(np.ones((1, 1), bool), self.cell).at(places + OFF_LATTICE) & self.is_wanted(places)
 
 
 def find_runs(land: Land, canopy: np.ndarray, setting: Setting, settings: Settings) -> Runs:

@@ -1,6 +1,7 @@
 """Joins the cells' runs into hedgerows and walls, and those into networks. The client sees only the runs' tips."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -9,25 +10,24 @@ from scipy.spatial import KDTree
 from hedgemap.geometry.lines.field import as_xy
 from hedgemap.geometry.seams import components
 from hedgemap.grid import Grid
-from hedgemap.pipeline.cells import cell_name
+from hedgemap.inventory.runs import OFF_LATTICE
+from hedgemap.pipeline.cells import CELL_M, cell_name
 from hedgemap.pipeline.line_rows import CellLines, Leg, Names, line_id, network_id
 
 _TIP_TOLERANCE_M = 2.0
+_CROSSING = np.dtype([("home", "i4"), ("number", "i4"), ("network", "i4"), ("is_wall", "?")])
+_TIP = np.dtype([("id", "i4"), ("own", "c16"), ("onward", "c16"), ("is_wall", "?")])
 
 
 def cell_lines(cells: Sequence[Grid], folders: Sequence[Path]) -> Iterator[CellLines]:
     """For each cell in turn. A line or network takes its id from its first run."""
-    tables = []
-    for home, folder in enumerate(folders):
-        with np.load(folder / "runs.npz") as stored:
-            runs = stored["runs"]
-        numbers = np.flatnonzero(np.isfinite(runs["tips"][:, :, 1]).any(axis=1))
-        tables.append((runs[numbers], numbers, np.full(len(numbers), home)))
-    runs, numbers, homes = (np.concatenate(column) for column in zip(*tables, strict=True))
-    partner = _match_tips(runs)
+    runs, partner = _crossing_runs(cells, folders)
+    numbers, homes = runs["number"], runs["home"]
     first, second = np.flatnonzero(partner >= 0) // 2, partner[partner >= 0] // 2
     line_head = _first_of_group(components(len(runs), first, second))
-    local_head = _first_of_group(np.unique([homes, runs["is_wall"], runs["network"]], axis=1, return_inverse=True)[1])
+    local_head = _first_of_group(
+        np.unique((homes.astype(np.int64) << 32 | runs["network"]) * 2 + runs["is_wall"], return_inverse=True)[1]
+    )
     network_head = _first_of_group(
         components(len(runs), np.append(first, np.arange(len(runs))), np.append(second, local_head))
     )
@@ -55,20 +55,46 @@ def cell_lines(cells: Sequence[Grid], folders: Sequence[Path]) -> Iterator[CellL
         yield CellLines(names(home), crossing, tuple(names(index_of[key]) for key in around if key in index_of))
 
 
-def _match_tips(runs: np.ndarray) -> np.ndarray:
-    """For tip `2 * run + end`, the tip across the seam that continues it, or -1."""
-    own, onward = runs["tips"].reshape(-1, 2).T
-    partner, open_tips = np.full(len(own), -1), np.flatnonzero(np.isfinite(onward))
-    if len(open_tips):
-        layer = np.repeat(runs["is_wall"], 2)[open_tips, None] * 1e3
-        own, onward = as_xy(own[open_tips]), as_xy(onward[open_tips])
-        distance, nearest = KDTree(np.hstack([onward, own, layer])).query(np.hstack([own, onward, layer]), 2)
-        # A tip also lies close to its own reverse.
-        choice = (nearest[:, 0] == np.arange(len(nearest))).astype(int)
-        distance, nearest = (values[np.arange(len(choice)), choice] for values in (distance, nearest))
-        mutual = (distance < _TIP_TOLERANCE_M) & (nearest.take(nearest, mode="clip") == np.arange(len(nearest)))
-        partner[open_tips[mutual]] = open_tips[nearest[mutual]]
-    return partner
+def _crossing_runs(cells: Sequence[Grid], folders: Sequence[Path]) -> tuple[np.ndarray, np.ndarray]:
+    """The runs that reach a seam and, for each tip `2 * run + end`, the tip that continues it, or -1."""
+    tables, matches, waiting = [], [], np.empty(0, _TIP)
+    count = 0
+    for row, homes in groupby(range(len(cells)), lambda home: cells[home].row):
+        tips = [waiting]
+        for home in homes:
+            with np.load(folders[home] / "runs.npz") as stored:
+                runs = stored["runs"]
+            numbers = np.flatnonzero(np.isfinite(runs["tips"][:, :, 1]).any(axis=1))
+            runs = runs[numbers]
+            tables.append(
+                np.rec.fromarrays([np.full(len(runs), home), numbers, runs["network"], runs["is_wall"]], _CROSSING)
+            )
+            ends = [2 * count + np.arange(2 * len(runs)), *runs["tips"].reshape(-1, 2).T, runs["is_wall"].repeat(2)]
+            tips.append(np.rec.fromarrays(ends, _TIP))
+            count += len(runs)
+        found = np.concatenate(tips)
+        found = found[np.isfinite(found["onward"])]
+        # Tips that lead south wait for the next row.
+        leads_south = found["onward"].imag + OFF_LATTICE.imag <= -(row + 1) * CELL_M
+        matches.append(_match_tips(found[~leads_south]))
+        waiting = found[leads_south]
+    partner = np.full(2 * count, -1, np.int32)
+    tip, continuation = np.hstack(matches)
+    partner[tip] = continuation
+    return np.concatenate(tables), partner
+
+
+def _match_tips(tips: np.ndarray) -> np.ndarray:
+    """The ids of tips that are each other's nearest reverse, in two rows."""
+    if len(tips) < 2:
+        return np.empty((2, 0), np.int32)
+    own, onward, layer = as_xy(tips["own"]), as_xy(tips["onward"]), tips["is_wall"][:, None] * 1e3
+    distance, nearest = KDTree(np.hstack([onward, own, layer])).query(np.hstack([own, onward, layer]), 2)
+    # A tip also lies close to its own reverse.
+    index = np.arange(len(tips))
+    distance, nearest = (values[index, (nearest[:, 0] == index).astype(int)] for values in (distance, nearest))
+    mutual = (distance < _TIP_TOLERANCE_M) & (nearest[nearest] == index)
+    return np.array([tips["id"][mutual], tips["id"][nearest[mutual]]])
 
 
 def _first_of_group(labels: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """One raster file: where it lies, and its stored pixels."""
 
 import math
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -85,7 +86,7 @@ def read_raster_header(file: File, assumed_crs: str | None, coarsest_m: float) -
         if dataset.transform.is_identity or dataset.transform.is_degenerate:
             raise NoPosition(f"{file.name} has no position. Put its world file (.jgw, .pgw or .tfw) beside it.")
         located = dataset.crs and (dataset.crs.is_projected or dataset.crs.is_geographic)
-        full_crs = dataset.crs.to_wkt(version="WKT2_2019") if located else assumed_crs
+        full_crs = sys.intern(dataset.crs.to_wkt(version="WKT2_2019")) if located else assumed_crs
         if full_crs is None:
             raise InputError(no_crs_message(file))
         step, crs = dataset.transform, horizontal(full_crs)
