@@ -18,7 +18,7 @@ def test_the_image_offset_is_measured(survey, tmp_path, offset):
     image, transform = read(survey.imagery)
     moved = write(tmp_path / "moved.tif", image, Affine.translation(*offset) * transform)
     found = hedgemap.inspect(replace(survey, imagery=moved))
-    assert found.image_offset_m == pytest.approx(offset, abs=0.8)
+    assert found.image_offset_m == pytest.approx(offset, abs=0.5)
     assert len(found.warnings) == any(offset)
 
 
@@ -62,4 +62,5 @@ def test_real_surfaces(data):
 def test_woodford(data):
     found = hedgemap.inspect(Survey(imagery=data / "woodford/rgb.tif", lidar=data / "woodford/laz"))
     assert found.sources[0].height_units == ["us-ft"]
-    assert -4 < found.image_offset_m[0] < -1
+    # Roofs lie about a metre off. The long shadows to the west of the trees must not add to that.
+    assert found.image_offset_m == pytest.approx((-0.3, -1), abs=0.7)

@@ -1,7 +1,6 @@
 """`inspect`: what a survey holds, what is wrong with it, and what mapping it will take."""
 
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,13 +10,10 @@ from dask.system import CPU_COUNT
 from pyproj import CRS
 
 from hedgemap.grid import Grid
-from hedgemap.model import inputs
-from hedgemap.model.card import BUNDLED_MODEL
 from hedgemap.options import Options, Survey
 from hedgemap.pipeline import costs
 from hedgemap.pipeline.elevation import prepare_heights
 from hedgemap.pipeline.engine import Engine
-from hedgemap.pipeline.segmentation import observe
 from hedgemap.settings import load_settings
 from hedgemap.sources import diagnosis
 from hedgemap.sources.areas import Region
@@ -25,12 +21,10 @@ from hedgemap.sources.catalogue import Catalogue, Cloud
 from hedgemap.sources.crs import crs_name
 from hedgemap.sources.delivery import HEIGHT_OPTIONS, Delivery, open_survey
 from hedgemap.sources.elevation import ElevationDecoder, unit_name
-from hedgemap.sources.heights import Heights
-from hedgemap.sources.mosaic import Mosaic
 from hedgemap.sources.sampling import some
 
 _SAMPLES = 4
-_SAMPLE_CELLS = 3 * inputs.STRIDE_CELLS + inputs.OVERLAP_CELLS
+_SAMPLE_CELLS, _SAMPLE_PIXEL_M = 700, 0.5
 _LAST_RETURN_PITS = 0.2
 _WORRYING_OFFSET_M = 2
 _SPARSE_PER_M2 = 1
@@ -89,7 +83,8 @@ def _inspect(survey: Survey, options: Options, catalogue: Catalogue, engine: Eng
         nearby = replace(delivery, region=Region(shapely.union_all([window.box for window in windows])))
         heights = prepare_heights(nearby, engine, cell_m, survey.reclassify)
         if len(lands) == 2:
-            offset = _offset(delivery.mosaics["--imagery"], heights, windows)
+            pairs = [(delivery.mosaics["--imagery"].read(window)[0], heights.read_height(window)) for window in windows]
+            offset = diagnosis.measure_offset(pairs, _SAMPLE_PIXEL_M)
         if delivery.heights:
             pits = diagnosis.canopy_pit_share([heights.read_height(window.at(1)) for window in windows])
     workers = options.workers or CPU_COUNT
@@ -114,30 +109,14 @@ def _inspect(survey: Survey, options: Options, catalogue: Catalogue, engine: Eng
 def _sample_windows(delivery: Delivery, land: shapely.Geometry) -> list[Grid]:
     """A few windows spread over the wanted land."""
     land = delivery.region.within(land)
-    side_m = _SAMPLE_CELLS * inputs.CELL_M
-    lattice = Grid(delivery.crs, inputs.CELL_M)
+    side_m = _SAMPLE_CELLS * _SAMPLE_PIXEL_M
+    lattice = Grid(delivery.crs, _SAMPLE_PIXEL_M)
     windows = []
     for box in some(list(delivery.extent[shapely.intersects(land, delivery.extent)]), _SAMPLES):
         for tile in some(list(lattice.covering(box.intersection(land).bounds).tiles(_SAMPLE_CELLS)), 2 * _SAMPLES):
             if tile.box.intersection(land).area > 0.5 * min(tile.box.area, side_m**2):
-                windows.append(tile.at(1).at(inputs.CELL_M).window(0, 0, _SAMPLE_CELLS, _SAMPLE_CELLS))
+                windows.append(tile.at(1).at(_SAMPLE_PIXEL_M).window(0, 0, _SAMPLE_CELLS, _SAMPLE_CELLS))
     return some(windows, _SAMPLES)
-
-
-def _offset(images: Mosaic, heights: Heights, windows: Sequence[Grid]) -> tuple[float, float] | None:
-    from hedgemap.model.inference import load_predictor
-
-    pairs = []
-    for window in windows:
-        seen = observe(images, heights, window)
-        nothing = np.full_like(seen.height, np.nan)
-        (woody, _, building), _ = load_predictor(BUNDLED_MODEL, "", "auto")(
-            replace(seen, height=nothing, relief=nothing)
-        )
-        shared = seen.seen & np.isfinite(seen.height)
-        inner = window.padded(-inputs.OVERLAP_CELLS * inputs.CELL_M).within(window)
-        pairs.append(((np.maximum(woody, building) / 255 * shared)[inner], np.where(shared, seen.height, 0)[inner]))
-    return diagnosis.measure_offset(pairs, inputs.CELL_M)
 
 
 def _describe(option: str, delivery: Delivery, area_m2: float) -> SourceReport:

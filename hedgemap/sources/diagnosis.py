@@ -6,22 +6,24 @@ import cv2
 import numpy as np
 
 _FARTHEST_OFFSET_M = 15
-_LEAST_CORRELATION = 0.15
+_LEAST_CORRELATION = 0.06
 _LEAST_CANOPY_M2 = 500
 
 
 def measure_offset(pairs: Sequence[tuple[np.ndarray, np.ndarray]], pixel_m: float) -> tuple[float, float] | None:
     """Metres east and north by which the image lies off the heights, or None if too little stands out to tell.
 
-    Each pair is one window: how likely the image alone makes a tree or roof, and the heights.
+    Each pair is one window's RGB and heights. Edges of colour are matched to edges of height that run the same way.
+    Brightness is left out, since shadows lie to one side of what casts them.
     """
     reach = round(_FARTHEST_OFFSET_M / pixel_m)
     scores = np.zeros((2 * reach + 1,) * 2, np.float32)
-    for seen, height in pairs:
-        image_detail, height_detail = (_detail(standing, pixel_m) for standing in (seen, height > 1.5))
-        template = height_detail[reach:-reach, reach:-reach]
-        if template.std() > 0.01 and image_detail.std() > 0.01:
-            scores += cv2.matchTemplate(image_detail, template, cv2.TM_CCOEFF_NORMED) / len(pairs)
+    for image, height in pairs:
+        red, green, blue = cv2.split(np.log(image.astype(np.float32) + 10))
+        colour_edges = _edges(green - red, 0.01) + _edges(green - (red + blue) / 2, 0.01)
+        height_edges = _edges(np.fmin(np.fmax(height, 0), 2.5), 0.3)[reach:-reach, reach:-reach]
+        if height_edges.std() > 0.01 and colour_edges.std() > 0.01:
+            scores += cv2.matchTemplate(colour_edges, height_edges, cv2.TM_CCOEFF_NORMED) / len(pairs)
     fine = cv2.resize(scores, None, fx=5, fy=5, interpolation=cv2.INTER_CUBIC)
     _, best, _, place = cv2.minMaxLoc(fine)
     east, south = (((position + 0.5) / 5 - 0.5 - reach) * pixel_m for position in place)
@@ -41,6 +43,9 @@ def canopy_pit_share(heights: Sequence[np.ndarray]) -> float | None:
     return pits / cells if cells >= _LEAST_CANOPY_M2 else None
 
 
-def _detail(values: np.ndarray, pixel_m: float) -> np.ndarray:
-    values = values.astype(np.float32)
-    return cv2.GaussianBlur(values, (0, 0), 0.5 / pixel_m) - cv2.GaussianBlur(values, (0, 0), 5 / pixel_m)
+def _edges(values: np.ndarray, strong: float) -> np.ndarray:
+    """Each pixel's edge as a vector at twice its angle, so that it does not matter which side is the greater."""
+    values = cv2.GaussianBlur(values, (0, 0), 1)
+    slope = cv2.Sobel(values, -1, 1, 0, scale=1 / 8) + 1j * cv2.Sobel(values, -1, 0, 1, scale=1 / 8)
+    doubled = slope**2 / (np.abs(slope) ** 2 + strong**2)
+    return np.dstack([doubled.real, doubled.imag]).astype(np.float32)
