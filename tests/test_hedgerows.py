@@ -9,7 +9,7 @@ from shapely import LineString, box
 import hedgemap
 from drawing import CORNER, MIDDLE, burn, disc, fresh, posed, rectangle, vectorise, write, write_polygons
 from hedgemap import Masks
-from hedgemap.inventory.scoring import score_lines
+from hedgemap.inventory.scoring import nearest_rows, score_lines
 from hedgemap.settings import DEFINITIONS
 from hedgemap.simulate import farmland
 
@@ -250,12 +250,6 @@ def test_named_definitions(tmp_path):
     }
 
 
-def twins(truth, mapped):
-    """Each true row's nearest mapped row."""
-    middles = truth.interpolate(0.5, normalized=True) if (truth.geom_type == "LineString").all() else truth.geometry
-    return mapped.iloc[mapped.sindex.nearest(middles, return_all=False)[1]].set_index(truth.index)
-
-
 @pytest.mark.parametrize("seed", range(8))
 def test_simulated_farmland(tmp_path, seed):
     land = farmland(seed)
@@ -264,10 +258,10 @@ def test_simulated_farmland(tmp_path, seed):
         truth, mapped = land.truth[name], result[name]
         assert len(mapped) == len(truth)
         assert mapped.length_m.sum() == pytest.approx(truth.length.sum(), rel=0.01)
-        assert twins(truth, mapped).length_m.tolist() == pytest.approx(truth.length.tolist(), rel=0.02, abs=2)
-        assert twins(truth, mapped).height_m.tolist() == pytest.approx(truth.height_m.tolist(), abs=0.2)
+        assert nearest_rows(truth, mapped).length_m.tolist() == pytest.approx(truth.length.tolist(), rel=0.02, abs=2)
+        assert nearest_rows(truth, mapped).height_m.tolist() == pytest.approx(truth.height_m.tolist(), abs=0.2)
     truth = land.truth["hedgerows"]
-    mapped = twins(truth, result["hedgerows"])
+    mapped = nearest_rows(truth, result["hedgerows"])
     assert mapped.width_m.tolist() == pytest.approx(truth.width_m.tolist(), abs=0.3)
     assert mapped[["kind", "tree_count"]].values.tolist() == truth[["kind", "tree_count"]].values.tolist()
     gaps, trees = land.truth["gaps"], land.truth["trees"]
@@ -276,8 +270,8 @@ def test_simulated_farmland(tmp_path, seed):
         len(trees),
         len(land.truth["nodes"]),
     )
-    assert twins(gaps, result["gaps"]).length_m.tolist() == pytest.approx(gaps.length.tolist(), abs=1)
-    assert twins(trees, result["trees"]).crown_diameter_m.tolist() == pytest.approx(
+    assert nearest_rows(gaps, result["gaps"]).length_m.tolist() == pytest.approx(gaps.length.tolist(), abs=1)
+    assert nearest_rows(trees, result["trees"]).crown_diameter_m.tolist() == pytest.approx(
         trees.crown_diameter_m.tolist(), abs=1
     )
 

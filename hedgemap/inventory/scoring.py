@@ -41,5 +41,12 @@ def score_lines(
     )
 
 
+def nearest_rows(truth: geopandas.GeoDataFrame, mapped: geopandas.GeoDataFrame) -> geopandas.GeoDataFrame:
+    """For each true point, or the middle of each true line, the nearest mapped row."""
+    are_lines = (truth.geom_type == "LineString").all()
+    middles = truth.interpolate(0.5, normalized=True) if are_lines else truth.geometry
+    return mapped.iloc[mapped.sindex.nearest(middles, return_all=False)[1]].set_index(truth.index)
+
+
 def _share_near(lines: shapely.Geometry, others: shapely.Geometry, tolerance_m: float) -> float:
     return float(lines.intersection(others.buffer(tolerance_m)).length / lines.length) if lines.length else 0.0
