@@ -29,4 +29,6 @@ for seed in range(first, first + count):
     errors["gap length, m"] += list(nearest_rows(true_gaps, gaps).length_m - true_gaps.length)
 for name, values in errors.items():
     size = np.abs(values)
-    print(f"{name:28} n = {len(size):4}  median {np.median(size):.2f}  worst {size.max():.2f}  over 1: {np.sum(size > 1)}")
+    print(
+        f"{name:28} n = {len(size):4}  median {np.median(size):.2f}  worst {size.max():.2f}  over 1: {np.sum(size > 1)}"
+    )
