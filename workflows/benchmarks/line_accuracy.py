@@ -1,4 +1,4 @@
-"""Errors of the hedgerow measures against exact truth:  python workflows/benchmarks/line_accuracy.py FIRST_SEED COUNT"""
+"""Errors of hedgerow measures against exact truth:  python workflows/benchmarks/line_accuracy.py FIRST_SEED COUNT"""
 
 import sys
 import tempfile
