@@ -8,7 +8,7 @@ import shapely
 from scipy import ndimage
 
 from hedgemap.classes import UNKNOWN, Ground
-from hedgemap.geometry.lines.field import as_xy, spans
+from hedgemap.geometry.lines.field import as_xy, spans, unit
 from hedgemap.geometry.lines.smoothing import straighten
 from hedgemap.inventory import condition
 from hedgemap.inventory.stations import Ending
@@ -32,8 +32,9 @@ class Walk:
         self.line = shapely.linestrings(as_xy(self.corners))
         self.corner_m = np.append(0, np.cumsum(np.abs(np.diff(self.corners))))
         self.length_m = float(self.corner_m[-1])
-        walked = np.append(0, np.cumsum(np.abs(np.diff(places))))
-        along = np.interp(walked, walked[at_corner], self.corner_m)
+        leg = np.searchsorted(at_corner[1:-1], np.arange(len(places)), "right")
+        ahead = ((places - self.corners[leg]) * unit(np.diff(self.corners))[leg].conjugate()).real
+        along = np.maximum.accumulate(self.corner_m[leg] + ahead).clip(0, self.length_m)
         self.limits = np.concatenate([[0], (along[1:] + along[:-1]) / 2, [self.length_m]])
         self.shares = np.diff(self.limits)
 
@@ -45,8 +46,14 @@ class Walk:
         return float(values[known] @ shares[known] / total) if total > 0.5 * shares.sum() else math.nan
 
     def gaps(self) -> list[shapely.LineString]:
-        gaps = []
-        for start, stop in self.limits[spans(~self.covered)]:
+        gaps, width = [], self.stations["width_m"]
+        for first, after in spans(~self.covered):
+            start, stop = self.limits[first], self.limits[after]
+            # A section that only grazes the end of the canopy is partly in the gap.
+            if first >= 2 and width[first - 2] > width[first - 1]:
+                start -= self.shares[first - 1] * (1 - width[first - 1] / width[first - 2])
+            if after + 1 < len(width) and width[after + 1] > width[after]:
+                stop += self.shares[after] * (1 - width[after] / width[after + 1])
             if stop - start >= _LEAST_GAP_M:
                 marks = [start, *self.corner_m[(self.corner_m > start) & (self.corner_m < stop)], stop]
                 gaps.append(shapely.linestrings(as_xy(np.interp(marks, self.corner_m, self.corners))))
