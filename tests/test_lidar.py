@@ -148,6 +148,14 @@ def test_ground_is_found_where_it_is_not_classified(tmp_path, wrong_class, recla
     )
 
 
+def test_a_large_roof_is_not_ground_and_a_terrace_is():
+    surface = np.indices((300, 300), np.float32)[0] * 0.03
+    surface[:, 220:] += 4
+    roof = np.zeros(surface.shape, bool)
+    roof[60:200, 50:140] = True
+    assert np.array_equal(hedgemap_lidar.find_ground(surface + 6 * roof, 1.0), ~roof)
+
+
 def test_a_file_with_no_crs_names_the_option(tmp_path, plain):
     path = write_points(tmp_path / "bare.laz", *farm(), crs=None)
     with pytest.raises(HedgemapError, match=r"bare\.laz has no coordinate system.*--input-crs"):
