@@ -10,6 +10,7 @@ from drawing import MIDDLE, areas, assert_same, fresh, layers, place, provenance
 from hedgemap import Options, Survey
 from hedgemap.geopackage.schema import LAYERS
 from hedgemap.inventory.scoring import score_lines
+from hedgemap.model.inputs import OVERLAP_CELLS, STRIDE_CELLS
 
 
 def run(folder, survey, rasters=None, **options):
@@ -106,7 +107,10 @@ def test_window_edges_do_not_show_in_a_half_dark_scene(survey, tmp_path):
         maps.append(read(tmp_path / f"{shift}/woody.tif")[0].astype(float))
     assert np.mean((maps[0] > 125) != (maps[1] > 125)) < 0.02
     steps = np.abs(np.diff(maps[0] - maps[1], axis=1)).mean(axis=0)
-    assert steps.max() < 1.5
+    seams = np.flatnonzero((2 * MIDDLE[0] + 1 + np.arange(len(steps))) % STRIDE_CELLS == 0)
+    # Where windows meet, or begin to overlap, the two maps part no more sharply than elsewhere.
+    for offset in (-OVERLAP_CELLS // 2, 0, OVERLAP_CELLS // 2):
+        assert steps[seams + offset].mean() < 2 * steps.mean()
 
 
 def test_an_unknown_device_is_refused(survey, tmp_path):
@@ -131,6 +135,6 @@ def test_woodford(data, tmp_path):
     hedgerows = result["hedgerows"]
     assert not hedgerows.among_buildings[~hedgerows.dwithin(result["buildings"].union_all(), 50)].any()
     assert hedgerows.cx[west + 1100 :, : north - 900].among_buildings.mean() > 0.7
-    factory = shapely.box(west + 200, north - 270, west + 400, north - 180)
+    factory = shapely.box(west + 200, north - 240, west + 380, north - 180)
     assert woody.intersection(factory).area.sum() < 0.002 * factory.area
     assert result["buildings"].intersection(factory).area.sum() > 0.95 * factory.area

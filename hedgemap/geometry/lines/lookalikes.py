@@ -87,6 +87,7 @@ def _is_among_rows(profile: np.ndarray) -> bool:
     for first in range(max(own - 2, 0), min(own, len(ridges) - 3) + 1):
         spacings, alike = np.diff(centres[first : first + 3]), widths[first : first + 3]
         regular = spacings.max() <= min(1.35 * spacings.min() + 1, _WIDEST_ROW_SPACING_M / _PROFILE_STEP_M)
-        if regular and alike.max() <= 1.6 * alike.min() + 1:
+        covers = [profile[start:stop].max() for start, stop in ridges[first : first + 3]]
+        if regular and alike.max() <= 1.6 * alike.min() + 1 and min(covers) > 0.65 * max(covers):
             return True
     return False
