@@ -100,6 +100,13 @@ def fill_pinholes(polygons: np.ndarray) -> np.ndarray:
     return shapely.polygons(rings[keep], indices=owners[keep])
 
 
+def without_buried(polygons: np.ndarray) -> np.ndarray:
+    """The indices of the polygons that did not lie in a pinhole that has been filled."""
+    small = np.flatnonzero(shapely.area(polygons) < _PINHOLE_M2)
+    around, inside = shapely.STRtree(shapely.point_on_surface(polygons[small])).query(polygons, "contains")
+    return np.setdiff1d(np.arange(len(polygons)), small[inside][around != small[inside]])
+
+
 def reading_order(polygons: np.ndarray) -> np.ndarray:
     """North to south, then west to east: an order that owes nothing to how the polygons were found."""
     west, south, east, north = shapely.bounds(polygons).T

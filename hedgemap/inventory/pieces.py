@@ -49,7 +49,8 @@ def outline_pieces(shapes: list[np.ndarray], layer: Layer, frame: Frame, setting
     polygons, owners = outlines.cut_to_cell(outlines.fill_pinholes(np.concatenate(shapes)), frame.box)
     codes = np.repeat(np.arange(len(shapes)), [len(group) for group in shapes])[owners]
     polygons = shapely.normalize(polygons)
-    order = outlines.reading_order(polygons)
+    kept = outlines.without_buried(polygons)
+    order = kept[outlines.reading_order(polygons[kept])]
     tolerance_m = settings.tolerance_m * (2 if layer == Layer.buildings else 1)
     return _pieces(outlines.generalise(polygons[order], frame.box, tolerance_m), codes[order], layer, frame.land)
 
