@@ -1,10 +1,13 @@
 """The names of what is mapped. Their order is the order of the network's outputs."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 
 ABOVE_GROUND = ("woody", "wall", "building")
 UNKNOWN = 255
 """The code of a pixel whose class is not known."""
+CERTAIN = 250
+"""The label of a pixel that is wholly covered."""
 
 
 class Ground(IntEnum):
@@ -15,3 +18,8 @@ class Ground(IntEnum):
     water = 2
     sealed = 3
     bare = 4
+
+
+def ground_codes(own_classes: Sequence[str] = ()) -> dict[str, int]:
+    """By name. Classes that a user has taught the model follow the usual ones."""
+    return {name: code for code, name in enumerate([*Ground.__members__, *own_classes])}

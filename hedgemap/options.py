@@ -1,10 +1,10 @@
 """What a run is asked to do. Each field is the command-line option of the same name."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from hedgemap.sources.files import PathLike, Paths
+from hedgemap.paths import PathLike, Paths
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 Progress = Callable[[str, int, int], None]
 """Told a stage's name, how many of its tasks are done, and how many it has."""
+Classes = PathLike | Mapping[str, object] | None
+"""A TOML file or a mapping, from each class to the values that mean it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,27 @@ class Masks:
     wall_band: Sequence[int] = ()
     full_scale: float | None = None
     height_unit: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labels:
+    """Shapes with a class, class rasters, or corrected inventories."""
+
+    files: Paths = None
+    classes: Classes = None
+    class_field: str | None = None
+    line_width: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """How to train. With an `encoder`, a new network is built on the first `depth` blocks of that timm ViT."""
+
+    steps: int | None = None
+    seed: int = 0
+    encoder: str | None = None
+    depth: int = 5
+    credit: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hedgemap.errors import InputError
-from hedgemap.sources.files import PathLike
+from hedgemap.paths import PathLike
 
 
 def _number(default: float, least: float = 0, most: float = math.inf) -> float:
@@ -17,12 +17,15 @@ def _number(default: float, least: float = 0, most: float = math.inf) -> float:
 
 
 class _Checked:
-    """Refuses a number outside its limits, whether it came from a file or from Python."""
+    """Refuses a value outside its limits, whether it came from a file or from Python."""
 
     def __post_init__(self) -> None:
         for setting in fields(self):  # type: ignore[arg-type]
-            value, (least, most) = getattr(self, setting.name), setting.metadata["limits"]
-            if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value <= most:
+            value, (least, most) = getattr(self, setting.name), setting.metadata.get("limits", (0, 0))
+            if choices := setting.metadata.get("choices"):
+                if value not in choices:
+                    raise InputError(f"{setting.name} is {value!r}. Choose from {', '.join(choices)}.")
+            elif isinstance(value, bool) or not isinstance(value, int | float) or not least <= value <= most:
                 limits = f"from {least:g} to {most:g}" if most < math.inf else f"of at least {least:g}"
                 raise InputError(f"{setting.name} is {value!r}. Give a number {limits}, without quotes.")
 
@@ -76,6 +79,14 @@ class Outlines(_Checked):
 
 
 @dataclass(frozen=True)
+class Cleanup(_Checked):
+    """How the speckle is taken out of ground classes."""
+
+    method: str = field(default="none", metadata={"choices": ("none", "majority", "weighted_majority", "superpixels")})
+    radius_m: float = _number(2.0, 1, 4)
+
+
+@dataclass(frozen=True)
 class Lidar(_Checked):
     resolution_m: float = _number(1.0, 0.25, 5)
 
@@ -85,6 +96,7 @@ class Settings:
     shape: ShapeRule = ShapeRule()
     hedgerows: Hedgerows = Hedgerows()
     outlines: Outlines = Outlines()
+    cleanup: Cleanup = Cleanup()
     lidar: Lidar = Lidar()
 
 
@@ -101,18 +113,27 @@ DEFINITIONS = {
 def load_settings(source: PathLike | Settings | None) -> Settings:
     if source is None or isinstance(source, Settings):
         return source or Settings()
-    path = Path(source)
+    changes = read_toml(Path(source), "--settings")
     try:
-        changes = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         return _updated(_definition(str(changes.pop("definition", "default"))), changes)
+    except InputError as error:
+        raise InputError(f"{Path(source).name}: {error}") from None
+
+
+def read_toml(path: Path, option: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.expanduser().read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path given to --settings.") from None
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path given to {option}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path.name} is not valid TOML: {error}. Write each line as name = 1.5.") from None
-    except InputError as error:
-        raise InputError(f"{path.name}: {error}") from None
+        raise InputError(f"{path.name} is not valid TOML: {error}. Write each line as name = value.") from None
+
+
+def stored_settings(sections: dict[str, Any]) -> Settings:
+    """From an inventory's provenance."""
+    return _updated(Settings(), sections)
 
 
 def _definition(name: str) -> Settings:

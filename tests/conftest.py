@@ -1,8 +1,11 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
+import hedgemap
+from hedgemap.simulate import farmland
 from hedgemap.simulate.survey import write_survey
 
 DATA = Path(os.environ.get("HEDGEMAP_DATA", Path(__file__).parents[2] / "shared/data"))
@@ -19,3 +22,25 @@ def data():
 def survey(tmp_path_factory):
     """Simulated imagery, DSM and DTM that lie across a corner of the kilometre grid."""
     return write_survey(tmp_path_factory.mktemp("survey"), 300, seed=11)
+
+
+@pytest.fixture(scope="session")
+def mapped(survey):
+    """The bundled model's inventory of that survey. Copy it before you change it."""
+    folder = survey.imagery.parent / "maps"
+    folder.mkdir()
+    return hedgemap.map(survey, folder / "out.gpkg", rasters=folder / "rasters")
+
+
+@pytest.fixture(scope="session")
+def farm(tmp_path_factory):
+    """Land with exact truth, its masks, and the inventory made from them."""
+    land, folder = farmland(seed=4), tmp_path_factory.mktemp("farm")
+    masks = land.write(folder)
+    return land, masks, hedgemap.vectorise(masks, folder / "farm.gpkg").path
+
+
+@pytest.fixture
+def inventory(farm, tmp_path):
+    """A copy of that inventory."""
+    return Path(shutil.copy(farm[2], tmp_path))

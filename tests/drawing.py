@@ -13,6 +13,7 @@ from rasterio import features
 from shapely import affinity
 
 import hedgemap
+from hedgemap.geopackage.editing import spatial_database
 
 CRS = "EPSG:27700"
 CORNER = np.array([400_000.0, 200_000.0])
@@ -100,3 +101,21 @@ def write_polygons(path, shapes, crs=CRS, to_crs=None, layer=None, **columns):
     frame = geopandas.GeoDataFrame(columns, geometry=list(shapes), crs=crs)
     (frame.to_crs(to_crs) if to_crs else frame).to_file(path, layer=layer)
     return path
+
+
+def sql(path, *statements):
+    with spatial_database(path) as tables:
+        for statement in statements:
+            tables.execute(statement)
+
+
+def draw(path, layer, shapes, **columns):
+    """Add features, as a reviewer would."""
+    geopandas.GeoDataFrame(columns, geometry=list(shapes), crs=CRS).to_file(path, layer=layer, mode="a")
+
+
+def reshape(path, layer, feature_id, shape):
+    """By writing the whole layer anew, as a script would."""
+    rows = geopandas.read_file(path, layer=layer)
+    rows.loc[rows.feature_id == feature_id, "geometry"] = shape
+    rows.to_file(path, layer=layer)

@@ -9,9 +9,9 @@ from shapely import LineString, box
 import hedgemap
 from drawing import CORNER, MIDDLE, burn, disc, fresh, posed, rectangle, vectorise, write, write_polygons
 from hedgemap import Masks
-from hedgemap.inventory.scoring import nearest_rows, score_lines
 from hedgemap.settings import DEFINITIONS
 from hedgemap.simulate import farmland
+from hedgemap.simulate.exact import nearest_rows
 
 POSES = [
     (0, MIDDLE),
@@ -276,21 +276,8 @@ def test_simulated_farmland(tmp_path, seed):
     )
 
 
-def test_line_scoring(tmp_path):
-    path = write(tmp_path / "w.tif", *burn([posed(hedge((0, 0), (200, 0))), posed(hedge((0, 50), (100, 50)))]))
-    shapes = [
-        LineString([(0, 3), (100, 3)]),
-        LineString([(0, 25), (100, 25)]),
-        box(-9, -9, 150, 60),
-        box(-9, 45, 150, 55),
-    ]
-    reference = write_polygons(tmp_path / "r.geojson", map(posed, shapes), role=["line", "line", "area", "ignore"])
-    score = score_lines(hedgemap.vectorise(Masks(woody=path), tmp_path / "out.gpkg").path, reference)
-    assert (score.recall, score.precision) == pytest.approx((0.5, 102.6 / 150), abs=0.01)
-
-
 def test_limburg(data, tmp_path):
     with rasterio.open(data / "limburg/height.tif") as heights:
         path = write(tmp_path / "canopy.tif", (heights.read(1) > 1).view("u1"), heights.transform, heights.crs)
     totals = hedgemap.vectorise(Masks(woody=path, height=data / "limburg/height.tif"), tmp_path / "out.gpkg")
-    assert score_lines(totals.path, data / "limburg/reference.geojson").f1 >= 0.9
+    assert hedgemap.evaluate(totals.path, data / "limburg/reference.geojson").lines.f1["hedgerow"] >= 0.9

@@ -9,18 +9,11 @@ import hedgemap
 from drawing import MIDDLE, areas, assert_same, fresh, layers, place, provenance, read, vectorise, write
 from hedgemap import Options, Survey
 from hedgemap.geopackage.schema import LAYERS
-from hedgemap.inventory.scoring import score_lines
 from hedgemap.model.inputs import OVERLAP_CELLS, STRIDE_CELLS
 
 
 def run(folder, survey, rasters=None, **options):
     return layers(hedgemap.map(survey, fresh(folder), Options(**options), rasters=rasters).path)
-
-
-@pytest.fixture(scope="module")
-def mapped(survey, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("mapped")
-    return hedgemap.map(survey, folder / "out.gpkg", rasters=folder / "rasters")
 
 
 def test_layers_are_complete_and_valid(mapped):
@@ -121,7 +114,7 @@ def test_an_unknown_device_is_refused(survey, tmp_path):
 def test_woodford(data, tmp_path):
     survey = Survey(imagery=data / "woodford/rgb.tif", lidar=data / "woodford/laz")
     path = hedgemap.map(survey, tmp_path / "woodford.gpkg").path
-    assert score_lines(path, data / "woodford/reference.geojson").f1 > 0.9
+    assert hedgemap.evaluate(path, data / "woodford/reference.geojson").lines.f1["hedgerow"] > 0.9
     result = layers(path)
     woody, (west, _, _, north) = result["woody"], result["coverage"].total_bounds
     assert woody.crs.to_epsg() == 3088

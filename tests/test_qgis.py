@@ -1,45 +1,108 @@
-"""Inventories open styled in real QGIS."""
+"""Inventories open ready for work in real QGIS, and what is done there comes back."""
 
 import json
 import os
+import shutil
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
+import geopandas
+import numpy as np
 import pytest
+import shapely
 
 import hedgemap
-from drawing import burn, posed, rectangle, write
-from hedgemap.geopackage.schema import LAYERS
+from drawing import burn, layers, posed, read, rectangle, write
+from hedgemap import HedgemapError, Options, Survey
+from hedgemap.geopackage.schema import LAYERS, REVIEWED
 
 QGIS_PYTHON = "/usr/bin/python3"
 
 
-def render(inventory, picture, names):
+@contextmanager
+def in_qgis(path, project="inventory", edits=()):
+    """What QGIS saw, and its picture. It has the file open until the block ends."""
     if (
         not Path(QGIS_PYTHON).exists()
         or subprocess.run([QGIS_PYTHON, "-c", "import qgis"], capture_output=True).returncode
     ):
         pytest.skip("QGIS is not installed; on Debian, install python3-qgis")
-    environment = {
-        "QT_QPA_PLATFORM": "offscreen",
-        "PROJ_NETWORK": "OFF",
-        "HOME": str(picture.parent),
-        "PATH": os.defpath,
-    }
-    command = [QGIS_PYTHON, Path(__file__).with_name("qgis_render.py"), inventory, picture, *names]
-    return json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE).stdout)
+    environment = {"QT_QPA_PLATFORM": "offscreen", "PROJ_NETWORK": "OFF", "HOME": str(path.parent), "PATH": os.defpath}
+    picture = path.with_name(f"{project}.png")
+    command = [QGIS_PYTHON, Path(__file__).with_name("qgis_session.py"), path, picture, project, json.dumps(edits)]
+    with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as qgis:
+        yield json.loads(qgis.stdout.readline()), cv2.imread(str(picture))[..., ::-1]
 
 
-def test_every_layer_loads_with_its_colours_and_aliases(survey, tmp_path):
-    report = render(hedgemap.map(survey, tmp_path / "out.gpkg").path, tmp_path / "map.png", LAYERS)
+@pytest.fixture
+def moved(mapped, tmp_path):
+    """The inventory and its survey, somewhere other than where they were made."""
+    shutil.copytree(mapped.path.parents[1], tmp_path / "else where", ignore=shutil.ignore_patterns("rasters"))
+    return tmp_path / "else where/maps/out.gpkg"
+
+
+def test_the_project_opens_styled_over_the_imagery_and_locks_the_file(survey, moved):
+    with in_qgis(moved) as (seen, picture), pytest.raises(HedgemapError, match="open in another program"):
+        hedgemap.map(survey, moved, Options(overwrite=True))
+    assert seen["crs"] == "EPSG:27700"
+    assert all(seen["valid"].values()) and "simulated_rgb.tif" in seen["valid"]
+    assert seen["alone"] == seen["in_project"]
     for name, layer in LAYERS.items():
-        assert report[name]["colours"] == list(layer.colours.values())
-        assert report[name]["aliases"].items() >= {field.name: field.label for field in layer.fields}.items()
+        shown = seen["in_project"][name]
+        assert shown["colours"][: len(layer.colours)] == list(layer.colours.values())
+        assert shown["aliases"].items() >= {field.name: field.label for field in layer.fields}.items()
+        assert shown["editable"] == ["verdict", "note"] * (name in REVIEWED)
+        assert shown["read_only"] == (name not in REVIEWED)
+    assert seen["in_project"]["hedgerows"]["form"][:2] == ["verdict", "note"]
+    assert {"accepted", "rejected", "tree_line", "wall"} < set(seen["in_project"]["hedgerows"]["choices"]["verdict"])
+    image = cv2.resize(np.dstack(read(survey.imagery)[0]), (1000, 1000), interpolation=cv2.INTER_AREA)
+    assert 0.4 < np.mean(np.abs(picture.astype(int) - image).max(axis=2) < 12) < 0.97
+    # Looking is not editing.
+    hedgemap.map(Survey(dsm=survey.dsm, dtm=survey.dtm), moved, Options(overwrite=True))
+
+
+def test_edits_made_in_qgis_are_protected_and_applied(survey, moved):
+    before = geopandas.read_file(moved, layer="hedgerows", fid_as_index=True).nlargest(4, "length_m")
+    accepted, rejected, deleted, reshaped = before.index.tolist()
+    half = shapely.ops.substring(before.geometry[reshaped], 0, 0.5, normalized=True)
+    edits = [
+        ("hedgerows", "verdict", accepted, "accepted"),
+        ("hedgerows", "note", accepted, "Laid in 2024; <b>très</b> 'good'"),
+        ("hedgerows", "verdict", rejected, "rejected"),
+        ("hedgerows", "delete", deleted, None),
+        ("hedgerows", "reshape", reshaped, half.wkt),
+        ("hedgerows", "draw", None, "LINESTRING (400800 200000, 400830 200040)"),
+    ]
+    with in_qgis(moved, edits=edits):
+        pass
+    with pytest.raises(HedgemapError, match="audit apply"):
+        hedgemap.map(survey, moved, Options(overwrite=True))
+    applied = hedgemap.audit_apply(moved, moved.with_name("corrected.gpkg"))
+    assert applied.reviews == {"accepted": 1, "rejected": 2, "reshaped": 1, "drawn": 1}
+    after = layers(applied.path)["hedgerows"].dropna(subset="review").set_index("review")
+    assert after.length_m.to_dict() == pytest.approx(
+        {"accepted": before.length_m[accepted], "reshaped": half.length, "drawn": 50}
+    )
+    assert after.note["accepted"] == edits[1][3]
+    with in_qgis(applied.path) as (seen, _):
+        assert all(seen["valid"].values())
+
+
+def test_the_sample_is_answered_without_sight_of_the_map(moved):
+    hedgemap.audit_sample(moved, points=40, squares=6)
+    edits = [("sample_points", "answer", 1, "water"), ("sample_squares", "done", 1, True)]
+    with in_qgis(moved, "sample", edits) as (seen, _):
+        assert list(seen["in_project"]) == ["sample_points", "sample_lines", "sample_squares"]
+        assert seen["in_project"]["sample_points"]["form"] == ["answer", "note", "number"]
+    with pytest.raises(HedgemapError, match=r"1 of 40 points.*1 of 6 squares"):
+        hedgemap.audit_estimate(moved)
+    with in_qgis(moved, "queue") as (seen, _):
+        assert {"queue", "hedgerows"} < set(seen["in_project"])
 
 
 def test_a_single_feature_is_drawn_in_its_colour(tmp_path):
     masks = hedgemap.Masks(woody=write(tmp_path / "in.tif", *burn([posed(rectangle(80, 80))])))
-    render(hedgemap.vectorise(masks, tmp_path / "out.gpkg").path, tmp_path / "map.png", ["woody", "coverage"])
-    blue, green, red = cv2.imread(str(tmp_path / "map.png"))[450, 450].astype(int)
-    assert (red, green, blue) == pytest.approx((76, 139, 100), abs=3)
+    with in_qgis(hedgemap.vectorise(masks, tmp_path / "out.gpkg").path) as (_, picture):
+        assert picture[500, 500].tolist() == pytest.approx((139, 180, 155), abs=3)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import hedgemap
-from hedgemap.cli import demo, inspect, lidar, mapping, summarise
+from hedgemap.cli import audit, change, demo, embeddings, inspect, lidar, mapping, summarise, training
 
 app = typer.Typer(
     help=hedgemap.__doc__,
@@ -16,8 +16,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, inspect.inspect, mapping.map, mapping.vectorise, summarise.summarise, lidar.lidar):
-    app.command(no_args_is_help=command is not demo.demo)(command)
+app.command()(demo.demo)
+for command in (
+    *(inspect.inspect, mapping.map, mapping.vectorise, lidar.lidar),
+    *(summarise.summarise, summarise.report, change.change),
+    *(training.learn, training.train, training.evaluate),
+    *(embeddings.embed, embeddings.similar, embeddings.fingerprint),
+):
+    app.command(no_args_is_help=True)(command)
+review = typer.Typer(
+    help="Sample an inventory, estimate its errors, and apply a reviewer's edits.", no_args_is_help=True
+)
+for command in (audit.sample, audit.estimate, audit.apply):
+    review.command(no_args_is_help=True)(command)
+app.add_typer(review, name="audit")
 
 
 def _show_version(asked: bool) -> None:

@@ -9,10 +9,10 @@ import hedgemap
 from hedgemap.cli import options as o
 
 
+@o.sharing("overwrite")
 def demo(
     context: Context,
     folder: Annotated[Path, Argument(metavar="[DIR]", help="The folder to write in.")] = Path("hedgemap-demo"),
-    overwrite: o.Overwrite = False,
 ) -> None:
     """Simulate a landscape, map it, and draw the result."""
     from hedgemap.cli.display import progress_bars, say, show_totals

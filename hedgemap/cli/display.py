@@ -1,6 +1,7 @@
 """Progress bars and tables."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,8 +11,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from hedgemap.inventory.totals import Totals
 from hedgemap.options import Progress
+from hedgemap.totals.tally import Totals
 
 _ZONES_SHOWN = 40
 _HEADLINES = {
@@ -80,6 +81,25 @@ def show_summary(summary: DataFrame) -> None:
             label = str(name).removesuffix(ending).replace("_", " ")
             table.add_row(label[0].upper() + label[1:], number(total * scale), unit)
     console.print(table)
+
+
+def show_table(frame: DataFrame, headings: bool = True) -> None:
+    """With its index as the first columns. `headings` says that the columns' names are field names to be tidied."""
+    if frame.empty:
+        return
+    table, depth = Table(box=box.SIMPLE_HEAD), frame.index.nlevels
+    for place, name in enumerate([*frame.index.names, *frame.columns]):
+        heading = re.sub(r" (ha|km|m|deg2?)$", r" (\1)", str(name).replace("_", " ").capitalize())
+        tidied = heading.replace("Iou", "IoU") if headings or place < depth else str(name)
+        table.add_column(Text(tidied), justify="left" if place < depth else "right", overflow="fold")
+    for key, *values in frame.itertuples():
+        cells = [*(key if depth > 1 else [key]), *values]
+        table.add_row(*(Text(number(cell) if isinstance(cell, float) else str(cell)) for cell in cells))
+    Console().print(table)
+
+
+def interval(value: float, margin: float) -> str:
+    return "" if math.isnan(value) else f"{number(value)} ± {number(margin)}"
 
 
 def number(value: float) -> str:

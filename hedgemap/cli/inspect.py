@@ -15,22 +15,9 @@ if TYPE_CHECKING:
 _NAMES_SHOWN = 3
 
 
+@o.sharing(*o.SURVEY, *o.PLACE, "workers")
 def inspect(
     context: typer.Context,
-    imagery: o.Imagery = None,
-    lidar: o.Lidar = None,
-    dsm: o.Dsm = None,
-    dtm: o.Dtm = None,
-    height: o.Height = None,
-    bands: o.Bands = None,
-    height_unit: o.HeightUnit = None,
-    reclassify: o.Reclassify = False,
-    aoi: o.Aoi = None,
-    exclude: o.Exclude = None,
-    crs: o.Crs = None,
-    input_crs: o.InputCrs = None,
-    settings: o.Settings = None,
-    workers: o.Workers = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Say what the inputs hold, what is wrong with them, and how long mapping will take."""

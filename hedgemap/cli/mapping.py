@@ -9,32 +9,13 @@ import hedgemap
 from hedgemap.cli import options as o
 
 
+@o.sharing(*o.SURVEY, "imagery_date", "heights_date", *o.PLACE, "tile_size", *o.RUN)
 def map(
     context: Context,
     output: o.Output,
-    imagery: o.Imagery = None,
-    lidar: o.Lidar = None,
-    dsm: o.Dsm = None,
-    dtm: o.Dtm = None,
-    height: o.Height = None,
-    bands: o.Bands = None,
-    height_unit: o.HeightUnit = None,
-    reclassify: o.Reclassify = False,
-    imagery_date: o.Date = None,
-    heights_date: o.Date = None,
-    aoi: o.Aoi = None,
-    exclude: o.Exclude = None,
-    crs: o.Crs = None,
-    input_crs: o.InputCrs = None,
-    settings: o.Settings = None,
-    model: Annotated[Path | None, Option(metavar="PATH", help="Use these weights, not the bundled ones.")] = None,
-    device: Annotated[str, Option(metavar="NAME", help="cpu, cuda, or auto for a GPU if there is one.")] = "auto",
+    model: o.Model = None,
+    device: o.Device = "auto",
     rasters: Annotated[Path | None, Option(metavar="DIR", help="Keep the probabilities here, as COGs.")] = None,
-    tile_size: o.TileSize = None,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    skip_unreadable: o.SkipUnreadable = False,
-    overwrite: o.Overwrite = False,
 ) -> None:
     """Make an inventory from imagery, heights or both."""
     from hedgemap.cli.display import progress_bars, show_totals
@@ -45,28 +26,17 @@ def map(
     show_totals(totals)
 
 
+@o.sharing("height", "height_unit", *o.PLACE, "tile_size", *o.RUN)
 def vectorise(
     context: Context,
     woody: Annotated[list[str], Option(metavar="P", help="A mask or probability raster of canopy.")],
     output: o.Output,
     wall: Annotated[list[str] | None, Option(metavar="P", help="The same of walls and banks.")] = None,
-    height: o.Height = None,
     woody_band: Annotated[
         list[int] | None, Option(metavar="N", help="Repeat it to use the highest of several.")
     ] = None,
     wall_band: Annotated[list[int] | None, Option(metavar="N", help="The band of --wall to use.")] = None,
     full_scale: Annotated[float | None, Option(metavar="VALUE", help="The value that means certainty.")] = None,
-    height_unit: o.HeightUnit = None,
-    aoi: o.Aoi = None,
-    exclude: o.Exclude = None,
-    crs: o.Crs = None,
-    input_crs: o.InputCrs = None,
-    settings: o.Settings = None,
-    tile_size: o.TileSize = None,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    skip_unreadable: o.SkipUnreadable = False,
-    overwrite: o.Overwrite = False,
 ) -> None:
     """Make an inventory from a mask or probability raster."""
     from hedgemap.cli.display import progress_bars, show_totals

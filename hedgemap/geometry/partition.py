@@ -1,4 +1,6 @@
-"""Turns a raster of classes into polygons with no gaps or overlaps."""
+"""Turns a raster of classes into polygons with no gaps or overlaps, and polygons back into a raster."""
+
+import json
 
 import numpy as np
 import shapely
@@ -33,6 +35,24 @@ def smooth_partition(classes: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.nd
         shapely.segmentize(polygons, grid.pixel_m), lambda xy: np.rint(xy / grid.pixel_m) * grid.pixel_m
     )
     return shapely.coverage_simplify(noded, _STAIR_TOLERANCE_PIXELS * grid.pixel_m, simplify_boundary=False), codes
+
+
+def burn(shapes: np.ndarray, values: np.ndarray | int, grid: Grid, out: np.ndarray) -> np.ndarray:
+    """Give each shape's value to the pixels whose centres it holds."""
+    solid = ~shapely.is_empty(shapes)
+    if solid.any():
+        # GeoJSON text is a much quicker way into rasterio than shapely's own mapping.
+        outlines = map(json.loads, shapely.to_geojson(shapes[solid]))
+        features.rasterize(
+            zip(outlines, np.broadcast_to(values, len(shapes))[solid].tolist(), strict=True),
+            out=out,
+            transform=grid.transform,
+        )
+    return out
+
+
+def inside(shapes: np.ndarray, grid: Grid) -> np.ndarray:
+    return burn(shapes, 1, grid, np.zeros(grid.shape, np.uint8)).view(bool)
 
 
 def sieve(classes: np.ndarray, least_pixels: int) -> np.ndarray:

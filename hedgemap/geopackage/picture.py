@@ -1,59 +1,92 @@
-"""Draws an inventory in the colours of its QGIS styles."""
+"""Paints an inventory on to a raster in the colours of its QGIS styles, in memory that depends only on the picture."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-import geopandas
+import cv2
 import numpy as np
-import pyogrio
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
+import shapely
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from hedgemap.geopackage.schema import LAYERS
+from hedgemap.geometry.partition import burn
+from hedgemap.geopackage.backdrop import open_imagery, read_image
+from hedgemap.geopackage.reader import Inventory
+from hedgemap.geopackage.schema import classes_of
+from hedgemap.geopackage.styles import OPACITY, label
 from hedgemap.grid import Grid
-from hedgemap.sources import imagery
-from hedgemap.sources.catalogue import Catalogue
-from hedgemap.sources.files import Paths
-from hedgemap.sources.mosaic import Mosaic
 
-_BOTTOM_TO_TOP = ("ground", "buildings", "woody", "walls", "hedgerows")
-_IMAGE_PIXELS = 1500
+MAP_LAYERS = ("ground", "buildings", "woody", "walls", "hedgerows")
+"""From bottom to top."""
+Legend = dict[str, str]
+_SUBPIXEL_BITS = 4
 
 
-def draw_side_by_side(inventory: Path, images: Paths, picture: Path, image_title: str) -> None:
-    """The imagery on the left and the map on the right."""
-    coverage = geopandas.read_file(inventory, layer="coverage")
-    west, south, east, north = coverage.total_bounds
-    crs = coverage.crs.to_string()
-    grid = Grid(crs, max(east - west, north - south) / _IMAGE_PIXELS).covering((west, south, east, north))
-    rasters = Catalogue(None, False).rasters(images, "--imagery", imagery.COARSEST_PIXEL_M)
-    image, seen = Mosaic(imagery.imagery_sheets(rasters, None), crs).read(grid)
-
-    figure = Figure(figsize=(15, 8.4), layout="constrained")
-    left, right = figure.subplots(1, 2)
-    left.imshow(np.dstack([image, seen * np.uint8(255)]), extent=np.take(grid.bounds, [0, 2, 1, 3]))
-    legend = draw_layers(right, inventory)
-    for axes, title in ((left, image_title), (right, "Inventory")):
-        axes.set(title=title, xlim=(west, east), ylim=(south, north), aspect="equal", xticks=[], yticks=[])
-        axes.set(xlabel="", ylabel="")
-    figure.legend(handles=legend, loc="outside lower center", ncols=7, frameon=False)
-    figure.savefig(picture, dpi=110)
+def frame(shapes: np.ndarray, crs: str, pixels: int) -> Grid:
+    """A grid that holds the shapes, with about this many pixels on its longer side."""
+    west, south, east, north = bounds = tuple(shapely.total_bounds(shapes))
+    return Grid(crs, max(east - west, north - south, 1) / pixels).covering(bounds)
 
 
-def draw_layers(axes: Axes, inventory: Path) -> list[Artist]:
-    """Draw the map, and return its legend."""
-    present = set(pyogrio.list_layers(inventory)[:, 0])
-    legend: list[Artist] = []
-    for layer in (LAYERS[name] for name in _BOTTOM_TO_TOP if name in present):
-        rows = geopandas.read_file(inventory, layer=layer.name)
-        for value, colour in layer.colours.items():
-            chosen = rows[rows[layer.styled_by] == value] if layer.styled_by else rows
-            if not chosen.empty:
-                label, is_line = (value or layer.name).replace("_", " "), layer.geometry == "LineString"
-                chosen.plot(ax=axes, color=colour, linewidth=1.2 if is_line else 0)
-                legend.append(
-                    Line2D([], [], color=colour, label=label) if is_line else Patch(color=colour, label=label)
-                )
-    return legend[::-1]
+def stroke(image: np.ndarray, lines: np.ndarray, grid: Grid, colour: str, width: int) -> None:
+    xy, owner = shapely.get_coordinates(shapely.get_parts(lines), return_index=True)
+    pixels = ((np.column_stack(grid.to_pixels(*xy.T)) - 0.5) * 2**_SUBPIXEL_BITS).astype(np.int32)
+    if len(pixels):
+        paths = np.split(pixels, np.flatnonzero(np.diff(owner)) + 1)
+        cv2.polylines(image, paths, False, rgb(colour), width, cv2.LINE_AA, _SUBPIXEL_BITS)
+
+
+def rgb(colour: str) -> tuple[int, ...]:
+    return tuple(bytes.fromhex(colour[1:]))
+
+
+def paint(
+    source: Inventory, grid: Grid, names: Sequence[str], image: np.ndarray | None = None, solid: bool = False
+) -> tuple[np.ndarray, Legend]:
+    """The layers over an image, or on white; and the colours that were used."""
+    picture = np.full((*grid.shape, 3), 255, np.uint8) if image is None else image.copy()
+    legend: Legend = {}
+    solid = solid or image is None
+    for layer in (source.schema[name] for name in names):
+        classes, colours = classes_of(layer), list(layer.colours.values())
+        codes, used = np.zeros(grid.shape, np.uint8), set()
+        for rows in source.batches(layer.name, [layer.styled_by] * bool(layer.styled_by), grid.bounds):
+            code = (
+                rows[layer.styled_by].map({name: n for n, name in enumerate(classes)}).fillna(0)
+                if layer.styled_by
+                else 0
+            )
+            code, shapes = np.broadcast_to(code, len(rows)).astype(int), rows.geometry.to_numpy()
+            used |= set(code.tolist())
+            if layer.geometry == "Polygon":
+                burn(shapes, code + 1, grid, codes)
+                continue
+            if not solid:
+                stroke(picture, shapes, grid, "#ffffff", 4)
+            for number in np.unique(code):
+                stroke(picture, shapes[code == number], grid, colours[number], 2 if grid.pixel_m < 2 else 1)
+        share = 1 if solid else OPACITY.get(layer.name, 255) / 255 * 0.8
+        filled = np.array([rgb(colour) for colour in colours])[codes[codes > 0] - 1]
+        picture[codes > 0] = picture[codes > 0] * (1 - share) + filled * share
+        legend = {label(classes[number]): colours[number] for number in sorted(used)} | legend
+    return picture, legend
+
+
+def save_panels(panels: dict[str, np.ndarray], legend: Legend, path: Path) -> None:
+    """Pictures of one place side by side, under their titles."""
+    rows, columns, _ = next(iter(panels.values())).shape
+    figure = Figure(figsize=(15, min(15 / len(panels) * rows / columns, 12) + 1), layout="constrained")
+    for axes, (title, picture) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
+        axes.imshow(picture)
+        axes.set(title=title, xticks=[], yticks=[])
+    handles = [Patch(color=colour, label=name) for name, colour in legend.items()]
+    figure.legend(handles=handles, loc="outside lower center", ncols=7, frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def draw_side_by_side(inventory: Path, picture: Path, image_title: str) -> None:
+    source = Inventory(inventory)
+    grid = frame(source.surveyed, source.crs, 1000)
+    painted, legend = paint(source, grid, MAP_LAYERS)
+    image = read_image(open_imagery(source.fact("backdrop"), source.path, source.crs), grid)
+    save_panels({image_title: image, "Inventory": painted}, legend, picture)

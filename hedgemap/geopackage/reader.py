@@ -1,45 +1,144 @@
-"""Reads an inventory back, a batch of rows at a time."""
+"""Reads an inventory back, a batch of rows at a time, and says so if QGIS has changed what it needs."""
 
+import json
+import logging
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
+from pyproj import CRS
 
 from hedgemap.errors import InputError
-from hedgemap.geopackage.schema import PROVENANCE_TABLE, SCHEMA_VERSION
-from hedgemap.sources.files import PathLike
+from hedgemap.geopackage.edits import database
+from hedgemap.geopackage.schema import ACCEPTED, PROVENANCE_TABLE, REVIEWED, SCHEMA_VERSION, Layer, inventory_layers
+from hedgemap.paths import PathLike
+from hedgemap.settings import Settings, stored_settings
+from hedgemap.sources.crs import transform_bounds, transformer
 
+log = logging.getLogger(__name__)
 _BATCH_ROWS = 20_000
+_TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0}
 
 
 class Inventory:
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, crs: str | None = None) -> None:
+        """Shapes and bounds are in `crs` if one is given, and otherwise in the file's own."""
         self.path = Path(path).expanduser()
         if not self.path.exists():
             raise InputError(f"{path} does not exist. Give an inventory made by map or vectorise.")
         try:
-            self.provenance: dict[str, str] = dict(pyogrio.read_dataframe(self.path, layer=PROVENANCE_TABLE).to_numpy())
-            self.crs: str = pyogrio.read_info(self.path, layer="coverage")["crs"]
-        except (DataSourceError, DataLayerError):
+            facts = pyogrio.read_dataframe(self.path, layer=PROVENANCE_TABLE, columns=["key", "value"])
+            self.provenance: dict[str, str] = dict(facts.to_numpy())
+            version, command = int(self.provenance["schema_version"]), self.provenance["command"]
+        except (DataSourceError, DataLayerError, KeyError, ValueError):
             raise InputError(f"{path} is not a hedgemap inventory. Give one made by map or vectorise.") from None
-        if int(self.provenance["schema_version"]) > SCHEMA_VERSION:
-            raise InputError(f"{path} was made by a later hedgemap. Upgrade hedgemap to read it.")
-        self.layers = set(pyogrio.list_layers(self.path)[:, 0])
+        if version > SCHEMA_VERSION:
+            raise InputError(
+                f"{path} has schema version {version}, from a later hedgemap. Upgrade hedgemap to read it."
+            )
+        if command not in ("map", "vectorise"):
+            raise InputError(
+                f"{path} was made by {command}, and is not an inventory. Give one made by map or vectorise."
+            )
+        self.layers = set(self.fact("layers"))
+        self.own_classes: tuple[str, ...] = tuple(self.fact("own_classes", ()))
+        self.schema: dict[str, Layer] = inventory_layers(self.own_classes)
+        self._columns: dict[str, list[str]] = {}
+        self.own_crs = self.provenance["crs"]
+        self.crs = crs or self.own_crs
+
+    def fact(self, key: str, otherwise: Any = None) -> Any:
+        """A value of the provenance that is JSON."""
+        return json.loads(self.provenance[key]) if key in self.provenance else otherwise
+
+    @cached_property
+    def settings(self) -> Settings:
+        return stored_settings(self.fact("settings"))
+
+    @cached_property
+    def surveyed(self) -> np.ndarray:
+        return self.read("coverage").geometry.to_numpy()
+
+    def columns(self, layer: str, needed: Sequence[str] = ()) -> list[str]:
+        """All of a layer's fields, a reviewer's own included."""
+        if layer not in self._columns:
+            try:
+                about = pyogrio.read_info(self.path, layer=layer)
+            except DataLayerError:
+                raise InputError(f"{self.path} has lost its layer {layer}. Restore it under that name.") from None
+            if about["geometry_type"] and not (about["crs"] and CRS(about["crs"]).equals(self.own_crs)):
+                raise InputError(f"In {self.path}, the layer {layer} is no longer in the inventory's CRS. Restore it.")
+            self._columns[layer] = list(about["fields"])
+        if missing := [name for name in needed if name not in self._columns[layer]]:
+            raise InputError(
+                f"In {self.path}, the layer {layer} has no column {', '.join(missing)}. "
+                "If it was renamed or deleted in QGIS, put it back under that name."
+            )
+        return self._columns[layer]
 
     def batches(
-        self, layer: str, fields: Sequence[str] = (), bounds: Sequence[float] | None = None
+        self, layer: str, fields: Sequence[str] = (), bounds: Sequence[float] | None = None, where: str | None = None
     ) -> Iterator[pd.DataFrame]:
-        """Rows with a `geometry` column, made valid if an edit left it otherwise."""
-        box = None if bounds is None else tuple(bounds)
-        with pyogrio.open_arrow(
-            self.path, layer=layer, columns=list(fields), bbox=box, batch_size=_BATCH_ROWS, use_pyarrow=True
-        ) as (about, reader):
+        """Rows by their row number, with a `geometry` column that is made valid if an edit left it otherwise."""
+        if layer not in self.layers:
+            return
+        self.columns(layer, fields)
+        box = None if bounds is None else transform_bounds(tuple(bounds), self.crs, self.own_crs)  # type: ignore[arg-type]
+        choice = {"columns": list(fields), "bbox": box, "where": where, "batch_size": _BATCH_ROWS}
+        with pyogrio.open_arrow(self.path, layer=layer, return_fids=True, use_pyarrow=True, **choice) as (
+            about,
+            reader,
+        ):
             for batch in reader:
-                rows = batch.to_pandas()
-                shapes = shapely.from_wkb(rows.pop(about["geometry_name"]).to_numpy(object))
-                broken = ~shapely.is_valid(shapes)
-                shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
-                yield rows.assign(geometry=shapes)[shapely.length(shapes) > 0]
+                rows = self._typed(layer, batch.to_pandas().set_index(about["fid_column"]).rename_axis(None))
+                if about["geometry_type"]:
+                    rows["geometry"] = self.shapes(rows.pop(about["geometry_name"]).to_numpy(object))
+                    rows = rows[~(shapely.is_missing(rows.geometry) | shapely.is_empty(rows.geometry))]
+                if len(rows):
+                    yield rows
+
+    def read(
+        self, layer: str, fields: Sequence[str] = (), bounds: Sequence[float] | None = None, where: str | None = None
+    ) -> pd.DataFrame:
+        found = list(self.batches(layer, fields, bounds, where))
+        return pd.concat(found) if found else pd.DataFrame(columns=[*fields, "geometry"])
+
+    def waiting_verdicts(self) -> int:
+        """How many verdicts that would change the totals have not been applied."""
+        layers = [name for name in (*REVIEWED, "queue") if name in self.layers and "verdict" in self.columns(name)]
+        with database(self.path) as tables:
+            query = "SELECT count(*) FROM {} WHERE lower(trim(verdict)) NOT IN ('', ?)"
+            return sum(tables.execute(query.format(name), (ACCEPTED,)).fetchone()[0] for name in layers)
+
+    def warn_of_waiting_verdicts(self) -> None:
+        if count := self.waiting_verdicts():
+            log.warning("%s has %d verdicts that count only after `hedgemap audit apply`.", self.path.name, count)
+
+    def shapes(self, wkb: np.ndarray) -> np.ndarray:
+        """From WKB in the file's own CRS."""
+        shapes = shapely.from_wkb(wkb, on_invalid="fix")
+        if shapely.has_z(shapes).any():
+            shapes = shapely.force_2d(shapes)
+        if self.crs != self.own_crs:
+            shapes = shapely.transform(shapes, transformer(self.own_crs, self.crs).transform, interleaved=False)
+        broken = ~shapely.is_valid(shapes)
+        shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
+        return shapes
+
+    def _typed(self, layer: str, rows: pd.DataFrame) -> pd.DataFrame:
+        """Numbers that QGIS has turned into text are numbers again."""
+        for field in self.schema[layer].fields if layer in self.schema else ():
+            if field.type is not str and field.name in rows and isinstance(rows[field.name].dtype, pd.StringDtype):
+                try:
+                    rows[field.name] = pd.to_numeric(rows[field.name].str.lower().astype(object).replace(_TRUTHS))
+                except ValueError:
+                    raise InputError(
+                        f"In {self.path}, the column {field.name} of {layer} now holds text. Make it numbers again."
+                    ) from None
+        return rows

@@ -1,6 +1,8 @@
 """Every layer and field of an inventory. The writer, the QGIS styles and the docs all come from here."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import cycle
 
 SCHEMA_VERSION = 1
 PROVENANCE_TABLE = "hedgemap_provenance"
@@ -14,6 +16,9 @@ class Field:
     meaning: str
     unit: str = ""
     decimals: int | None = 2
+    editable: bool = False
+    """Whether a reviewer fills it in."""
+    choices: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:
@@ -29,6 +34,14 @@ class Layer:
     colours: dict[str, str] = field(default_factory=dict)
     """By the value of `styled_by`, or under the empty string for the whole layer."""
     styled_by: str = ""
+
+    @property
+    def names(self) -> list[str]:
+        return [field.name for field in self.fields]
+
+    @property
+    def editable(self) -> bool:
+        return any(field.editable for field in self.fields)
 
 
 _ID = Field("feature_id", str, "Feature", "The same on every run with the same data, settings and model.")
@@ -203,4 +216,36 @@ _LAYERS = (
         "sources",
     ),
 )
-LAYERS = {layer.name: layer for layer in _LAYERS}
+
+ACCEPTED, REJECTED = "accepted", "rejected"
+NOTE = Field("note", str, "Note", "The reviewer's own words.", editable=True)
+_REVIEW = Field("review", str, "Review", "Set by `audit apply`: `accepted`, `reclassified`, `reshaped` or `drawn`.")
+SIBLINGS = {"hedgerows": "walls", "walls": "hedgerows", "woody": "buildings", "buildings": "woody"}
+"""The other layer to which a verdict can move a feature."""
+REVIEWED = (*SIBLINGS, "trees", "ground")
+_SINGULAR = {"walls": "wall", "buildings": "building", "gaps": "gap"}
+_OWN_CLASS_COLOURS = ("#b07aa1", "#d37295", "#86bcb6", "#b6992d", "#9d7660", "#8cd17d")
+
+
+def classes_of(layer: Layer) -> tuple[str, ...]:
+    return tuple(layer.colours) if layer.styled_by else (_SINGULAR.get(layer.name, layer.name),)
+
+
+def verdict_field(classes: Sequence[str]) -> Field:
+    meaning = "The reviewer's: `accepted`, `rejected`, or the class that it should be."
+    return Field("verdict", str, "Verdict", meaning, editable=True, choices=(ACCEPTED, REJECTED, *classes))
+
+
+def inventory_layers(own_classes: Sequence[str] = ()) -> dict[str, Layer]:
+    """By name, from top to bottom. `own_classes` are ground classes that a user taught the model."""
+    layers = {layer.name: layer for layer in _LAYERS}
+    own_colours = dict(zip(own_classes, cycle(_OWN_CLASS_COLOURS)))
+    layers["ground"] = replace(layers["ground"], colours=layers["ground"].colours | own_colours)
+    for name in REVIEWED:
+        kin = [] if name == "trees" else [layers[one] for one in (name, SIBLINGS.get(name)) if one]
+        classes = [value for layer in kin for value in classes_of(layer) if value != "unknown"]
+        layers[name] = replace(layers[name], fields=(*layers[name].fields, verdict_field(classes), NOTE, _REVIEW))
+    return layers
+
+
+LAYERS = inventory_layers()

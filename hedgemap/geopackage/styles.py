@@ -1,12 +1,15 @@
-"""QGIS styles, which load by default from the `layer_styles` table."""
+"""QGIS styles and forms, which load by default from the `layer_styles` table."""
 
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import pyarrow as pa
 
-from hedgemap.geopackage.schema import Layer
+from hedgemap.geopackage.schema import REJECTED, Field, Layer
 
-_OPACITY = {"woody": 200, "buildings": 220, "ground": 150}
+OPACITY = {"woody": 130, "buildings": 150, "ground": 110, "area_changes": 150}
+"""Of 255, for the polygons that are filled. The imagery must show through."""
+_UNCLASSED = "#00c8ff"
+Painter = tuple[str, dict[str, str]]
 
 
 def style_table(layers: list[Layer]) -> pa.Table:
@@ -18,7 +21,7 @@ def style_table(layers: list[Layer]) -> pa.Table:
                 "f_table_name": layer.name,
                 "f_geometry_column": "geom",
                 "styleName": layer.name,
-                "styleQML": qml(layer),
+                "styleQML": tostring(styled(Element("qgis", version="3.22.0"), layer), encoding="unicode"),
                 "styleSLD": "",
                 "useAsDefault": True,
                 "description": layer.meaning,
@@ -31,36 +34,83 @@ def style_table(layers: list[Layer]) -> pa.Table:
     )
 
 
-def qml(layer: Layer) -> str:
-    root = Element("qgis", version="3.22.0", styleCategories="Symbology|Fields")
+def styled(root: Element, layer: Layer) -> Element:
+    """Fill the root of a style, or a project's `maplayer`, which take the same elements."""
+    root.set("readOnly", str(int(not layer.editable)))
+    _add_renderer(root, layer)
+    _add_form(root, layer)
+    return root
+
+
+def label(value: str) -> str:
+    return value.replace("_", " ").capitalize()
+
+
+def _add_renderer(root: Element, layer: Layer) -> None:
     kind = "categorizedSymbol" if layer.styled_by else "singleSymbol"
     renderer = SubElement(root, "renderer-v2", type=kind, attr=layer.styled_by)
     categories, symbols = SubElement(renderer, "categories"), SubElement(renderer, "symbols")
-    for number, (value, colour) in enumerate(layer.colours.items()):
-        label = value.replace("_", " ").capitalize()
-        SubElement(categories, "category", value=value, label=label, symbol=str(number), render="true")
-        symbol_type, painter, options = _symbol(layer, colour)
+    # A feature that has just been drawn has no class, and must still show.
+    colours = {"": _UNCLASSED} if layer.editable and "" not in layer.colours else {}
+    for number, (value, colour) in enumerate((layer.colours | colours).items()):
+        SubElement(categories, "category", value=value, label=label(value or "new"), symbol=str(number), render="true")
+        symbol_type, painters = _symbol(layer, ",".join(str(channel) for channel in bytes.fromhex(colour[1:])))
         symbol = SubElement(symbols, "symbol", name=str(number), type=symbol_type, alpha="1")
-        holder = SubElement(SubElement(symbol, "layer", {"class": painter, "enabled": "1"}), "Option", type="Map")
-        for name, setting in options.items():
-            SubElement(holder, "Option", name=name, value=setting, type="QString")
-    aliases = SubElement(root, "aliases")
-    for index, field in enumerate(layer.fields, start=1):
-        SubElement(aliases, "alias", field=field.name, index=str(index), name=field.label)
-    return tostring(root, encoding="unicode")
+        if "verdict" in layer.names:
+            faded = {"active": True, "type": 3, "expression": f"if(\"verdict\" = '{REJECTED}', 20, 100)"}
+            _add_options(SubElement(symbol, "data_defined_properties"), {"properties": {"alpha": faded}})
+        for painter, options in painters:
+            _add_options(SubElement(symbol, "layer", {"class": painter, "enabled": "1"}), options)
 
 
-def _symbol(layer: Layer, colour: str) -> tuple[str, str, dict[str, str]]:
-    rgb = ",".join(str(channel) for channel in bytes.fromhex(colour[1:]))
+def _symbol(layer: Layer, rgb: str) -> tuple[str, list[Painter]]:
+    solid, white = f"{rgb},255", "255,255,255,255"
+    if layer.geometry == "Point" and layer.editable and layer.name != "trees":
+        ring = {"color": "0,0,0,0", "outline_color": solid, "outline_width": "0.5", "size": "4.5"}
+        return "marker", [("SimpleMarker", ring), ("SimpleMarker", {"color": solid, "size": "0.9"})]
     if layer.geometry == "Point":
-        return "marker", "SimpleMarker", {"color": f"{rgb},255", "outline_color": "255,255,255,255", "size": "1.6"}
+        return "marker", [("SimpleMarker", {"color": solid, "outline_color": white, "size": "1.8"})]
     if layer.geometry == "LineString":
-        return "line", "SimpleLine", {"line_color": f"{rgb},255", "line_width": "0.6", "capstyle": "round"}
-    if layer.name not in _OPACITY:
-        return (
-            "fill",
-            "SimpleFill",
-            {"style": "no", "color": f"{rgb},255", "outline_color": f"{rgb},255", "outline_style": "dash"},
-        )
+        # A pale casing keeps a dark line legible over dark imagery.
+        strokes = (("255,255,255,190", "1"), (solid, "0.55"))
+        return "line", [("SimpleLine", {"line_color": c, "line_width": w, "capstyle": "round"}) for c, w in strokes]
+    if layer.name not in OPACITY:
+        outline = {"style": "no", "color": solid, "outline_color": solid, "outline_width": "0.4"}
+        return "fill", [("SimpleFill", outline | {"outline_style": "solid" if layer.editable else "dash"})]
     # No outline, so that the cuts in a large feature do not show.
-    return "fill", "SimpleFill", {"color": f"{rgb},{_OPACITY[layer.name]}", "outline_style": "no"}
+    return "fill", [("SimpleFill", {"color": f"{rgb},{OPACITY[layer.name]}", "outline_style": "no"})]
+
+
+def _add_form(root: Element, layer: Layer) -> None:
+    """What the reviewer fills in comes first; the rest cannot be changed."""
+    widgets, aliases, editable = (SubElement(root, tag) for tag in ("fieldConfiguration", "aliases", "editable"))
+    SubElement(root, "editorlayout").text = "tablayout"
+    form = SubElement(root, "attributeEditorForm")
+    SubElement(editable, "field", name="fid", editable="0")
+    for index, field in sorted(enumerate(layer.fields, start=1), key=lambda pair: not pair[1].editable):
+        kind, options = _widget(field)
+        widget = SubElement(SubElement(widgets, "field", name=field.name), "editWidget", type=kind)
+        _add_options(SubElement(widget, "config"), options)
+        SubElement(aliases, "alias", field=field.name, index=str(index), name=field.label)
+        SubElement(editable, "field", name=field.name, editable=str(int(field.editable)))
+        SubElement(form, "attributeEditorField", name=field.name, index=str(index), showLabel="1")
+    SubElement(root, "previewExpression").text = f'"{layer.fields[0].name}"'
+
+
+def _widget(field: Field) -> tuple[str, dict[str, object]]:
+    if field.choices:
+        # QGIS's own stand-in for null, so that opening a form does not pick the first choice.
+        unanswered = {"(not yet)": "{2839923C-8B7D-419E-B84B-CA2FE9B80EC7}"}
+        return "ValueMap", {"map": [unanswered, *({label(value): value} for value in field.choices)]}
+    return "CheckBox" if field.type is bool else "TextEdit", {"IsMultiline": field.name == "note", "UseHtml": False}
+
+
+def _add_options(parent: Element, value: object, name: str | None = None) -> None:
+    option = SubElement(parent, "Option", {} if name is None else {"name": name})
+    if isinstance(value, dict | list):
+        option.set("type", "Map" if isinstance(value, dict) else "List")
+        for key, inner in value.items() if isinstance(value, dict) else ((None, inner) for inner in value):
+            _add_options(option, inner, key)
+    else:
+        option.set("type", {bool: "bool", int: "int", str: "QString"}[type(value)])
+        option.set("value", value if isinstance(value, str) else str(value).lower())

@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -12,15 +14,19 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
+from hedgemap import __version__
 from hedgemap.errors import OutputError
-from hedgemap.geopackage.schema import PROVENANCE_TABLE, SCHEMA_VERSION, Layer
+from hedgemap.geopackage.edits import database, has_table, keep_originals, seal
+from hedgemap.geopackage.project import embed_project
+from hedgemap.geopackage.schema import PROVENANCE_TABLE, REVIEWED, SCHEMA_VERSION, Layer
 from hedgemap.geopackage.styles import style_table
 
-_TYPES = {str: pa.string(), int: pa.int32(), float: pa.float64(), bool: pa.bool_()}
+_TYPES = {str: pa.string(), int: pa.int32(), float: pa.float64(), bool: pa.bool_(), bytes: pa.binary()}
 
 
 def arrow_schema(layer: Layer) -> pa.Schema:
-    return pa.schema({**{field.name: _TYPES[field.type] for field in layer.fields}, "geom": pa.binary()})
+    types = {field.name: _TYPES[field.type] for field in layer.fields}
+    return pa.schema(types | ({"geom": pa.binary()} if layer.geometry else {}))
 
 
 def to_arrow(rows: pd.DataFrame, layer: Layer) -> pa.Table:
@@ -29,30 +35,62 @@ def to_arrow(rows: pd.DataFrame, layer: Layer) -> pa.Table:
         return arrow_schema(layer).empty_table()
     columns = []
     for field in layer.fields:
-        values = rows[field.name]
+        values = rows.get(field.name, pd.Series(np.nan, rows.index))
         if field.type is float and field.decimals is not None:
             values = np.round(values.astype(float), field.decimals)
         blank = values.isna().all()
         columns.append(pa.nulls(len(rows)) if blank else pa.array(values, from_pandas=True))
-    table = pa.table([*columns, shapely.to_wkb(rows.geometry.to_numpy())], names=arrow_schema(layer).names)
-    return table.cast(arrow_schema(layer))
+    if layer.geometry:
+        columns.append(shapely.to_wkb(rows.geometry.to_numpy()))
+    return pa.table(columns, names=arrow_schema(layer).names).cast(arrow_schema(layer))
 
 
-def write_inventory(
+def write_geopackage(
     path: Path, crs: str, layers: list[Layer], tables: Callable[[Layer], Iterable[pa.Table]], provenance: dict[str, Any]
 ) -> None:
-    """Write each layer from its tables, one at a time, then the styles and the provenance."""
+    """Write each layer from its tables, one at a time, then the provenance, a QGIS project and the seal."""
+    names = [layer.name for layer in layers]
+    add_layers(path, crs, layers, tables)
+    record(path, {"schema_version": SCHEMA_VERSION, "crs": crs, "layers": names, **provenance})
+    embed_project(
+        path, "inventory" if "coverage" in names else provenance["command"], crs, layers, provenance.get("backdrop", [])
+    )
+    keep_originals(path, [layer for layer in layers if layer.name in REVIEWED])
+    seal(path)
+
+
+def add_layers(path: Path, crs: str, layers: list[Layer], tables: Callable[[Layer], Iterable[pa.Table]]) -> None:
+    """Layers and their styles, in place of any of the same names."""
     try:
         for layer in layers:
             _write_layer(path, crs, layer, tables(layer))
-        facts = {"schema_version": SCHEMA_VERSION, **provenance}
-        values = [
-            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in facts.values()
-        ]
-        pyogrio.write_arrow(pa.table({"key": list(facts), "value": values}), path, layer=PROVENANCE_TABLE)
-        pyogrio.write_arrow(style_table(layers), path, layer="layer_styles")
+        with database(path) as tables_in_file:
+            if has_table(tables_in_file, "layer_styles"):
+                names = [(layer.name, layer.name) for layer in layers]
+                tables_in_file.executemany("DELETE FROM layer_styles WHERE f_table_name = ? AND styleName = ?", names)
+        if drawn := [layer for layer in layers if layer.colours]:
+            pyogrio.write_arrow(style_table(drawn), path, "layer_styles", append=True)
     except (DataLayerError, DataSourceError) as error:
         raise OutputError(f"{path.name} could not be written ({error}). Free some disk and run this again.") from None
+
+
+def record(path: Path, facts: dict[str, Any]) -> None:
+    """Add to the provenance, in place of any facts with the same keys."""
+    with database(path) as tables:
+        if has_table(tables, PROVENANCE_TABLE):
+            tables.executemany(f"DELETE FROM {PROVENANCE_TABLE} WHERE key = ?", [(key,) for key in facts])
+    values = [value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in facts.values()]
+    pyogrio.write_arrow(pa.table({"key": list(facts), "value": values}), path, PROVENANCE_TABLE, append=True)
+
+
+def signature(command: str) -> dict[str, Any]:
+    """The provenance that every file has."""
+    return {
+        "command": command,
+        "id": uuid4().hex,
+        "hedgemap_version": __version__,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+    }
 
 
 def _write_layer(path: Path, crs: str, layer: Layer, tables: Iterable[pa.Table]) -> None:
@@ -71,9 +109,7 @@ def _write_layer(path: Path, crs: str, layer: Layer, tables: Iterable[pa.Table])
         path,
         layer=layer.name,
         driver="GPKG",
-        geometry_name="geom",
-        geometry_type=layer.geometry,
-        crs=crs,
+        **({"geometry_name": "geom", "geometry_type": layer.geometry, "crs": crs} if layer.geometry else {}),
         # Older QGIS warns about version 1.4.
         dataset_options={"VERSION": "1.3"},
         layer_options={"DESCRIPTION": layer.meaning},

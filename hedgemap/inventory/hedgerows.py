@@ -1,13 +1,14 @@
 """Measures one whole hedgerow or wall from its stations."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import shapely
 from scipy import ndimage
 
-from hedgemap.classes import UNKNOWN, Ground
+from hedgemap.classes import UNKNOWN, ground_codes
 from hedgemap.geometry.lines.field import as_xy, spans, unit
 from hedgemap.geometry.lines.smoothing import straighten
 from hedgemap.inventory import condition
@@ -70,10 +71,13 @@ class Walk:
         }
 
 
-def measure_hedgerow(walk: Walk, trees: np.ndarray, rule: Hedgerows) -> tuple[Row, list[shapely.LineString]]:
-    """The hedgerow's row, and its gaps."""
+def measure_hedgerow(
+    walk: Walk, trees: np.ndarray, rule: Hedgerows, own_classes: Sequence[str], kind: str | None = None
+) -> tuple[Row, list[shapely.LineString]]:
+    """The hedgerow's row, and its gaps. A reviewer may have settled its `kind`."""
     stations, gaps = walk.stations, walk.gaps()
-    kind, body = _kind_and_body(walk, trees, rule)
+    measured_kind, body = _kind_and_body(walk, trees, rule)
+    kind = kind or measured_kind
     height_m, width_m = walk.mean("top_m", body), walk.mean("width_m", body)
     gap_m, longest_gap_m = sum(gap.length for gap in gaps), max((gap.length for gap in gaps), default=0.0)
     standing_m, everywhere = walk.length_m - gap_m, np.ones(len(stations), bool)
@@ -90,8 +94,8 @@ def measure_hedgerow(walk: Walk, trees: np.ndarray, rule: Hedgerows) -> tuple[Ro
         "tree_count": None if math.isnan(height_m) else len(trees),
         "connections": sum(int(end["degree"]) - 1 for end in ends if end["ending"] == Ending.junction)
         + 2 * int(np.sum(ends["ending"] == Ending.wood_edge)),
-        "ground_left": _commonest_ground(stations["left"]),
-        "ground_right": _commonest_ground(stations["right"]),
+        "ground_left": _commonest_ground(stations["left"], own_classes),
+        "ground_right": _commonest_ground(stations["right"], own_classes),
         "wall_beneath": None if math.isnan(wall_share) else wall_share >= 0.5,
         "among_buildings": None if math.isnan(built_share) else built_share >= 0.5,
     }
@@ -135,6 +139,6 @@ def _or_else(choice: np.ndarray, fallback: np.ndarray) -> np.ndarray:
     return choice if choice.any() else fallback
 
 
-def _commonest_ground(codes: np.ndarray) -> str | None:
+def _commonest_ground(codes: np.ndarray, own_classes: Sequence[str]) -> str | None:
     code = int(np.bincount(codes).argmax())
-    return None if code == UNKNOWN else Ground(code).name
+    return None if code == UNKNOWN else list(ground_codes(own_classes))[code]

@@ -1,9 +1,7 @@
 """One cell's share of every polygon, with measures that add up across cells."""
 
-import json
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import count
 
 import cv2
 import numpy as np
@@ -12,7 +10,7 @@ import shapely
 from rasterio import features
 
 from hedgemap.geometry import outlines
-from hedgemap.geometry.partition import partition, sieve, smooth_partition
+from hedgemap.geometry.partition import burn, partition, sieve, smooth_partition
 from hedgemap.land import GROUND_PIXEL_M, Land
 from hedgemap.settings import Outlines
 
@@ -74,9 +72,9 @@ def tallied(
     """Add the `TALLIES` of the pixels whose centres each piece holds."""
     if pieces.empty:
         return pieces
-    # GeoJSON text is a much quicker way into rasterio than shapely's own mapping.
-    numbered = zip(map(json.loads, shapely.to_geojson(pieces.geometry.to_numpy())), count(1))
-    labels = features.rasterize(numbered, land.grid.shape, transform=land.grid.transform, dtype="int32")
+    labels = burn(
+        pieces.geometry.to_numpy(), np.arange(len(pieces)) + 1, land.grid, np.zeros(land.grid.shape, np.int32)
+    )
     inside = np.flatnonzero(labels > 0)
     owners = labels.take(inside) - 1
 

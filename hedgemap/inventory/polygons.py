@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from hedgemap.classes import UNKNOWN, Ground
+from hedgemap.classes import UNKNOWN, ground_codes
 from hedgemap.geometry.outlines import fill_pinholes
 from hedgemap.geometry.shape import compactness, woody_class
 from hedgemap.inventory.pieces import TALLIES, WOODLAND, Layer
@@ -12,7 +12,6 @@ from hedgemap.land import Source
 from hedgemap.settings import Settings
 
 DATES = {"imagery_first": "min", "imagery_last": "max", "heights_first": "min", "heights_last": "max"}
-GROUND_NAMES = {ground.value: ground.name for ground in Ground} | {UNKNOWN: "unknown"}
 
 
 def unite(pieces: pd.DataFrame) -> pd.DataFrame:
@@ -41,7 +40,7 @@ def as_whole(features: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def polygon_layers(rows: pd.DataFrame, settings: Settings) -> dict[str, pd.DataFrame]:
+def polygon_layers(rows: pd.DataFrame, settings: Settings, own_classes: tuple[str, ...]) -> dict[str, pd.DataFrame]:
     """Classify and describe. Whatever is decided about a feature is decided from its `whole_` columns."""
     rows = rows.assign(
         height_m=rows.height_sum / rows.height_pixels.where(rows.height_pixels > 0),
@@ -49,11 +48,12 @@ def polygon_layers(rows: pd.DataFrame, settings: Settings) -> dict[str, pd.DataF
         confidence=rows.probability / rows.pixels.where(rows.pixels > 0),
         truncated=rows.whole_edge_pixels > 0,
     )
+    ground_names = dict(enumerate(ground_codes(own_classes))) | {UNKNOWN: "unknown"}
     woody, buildings, ground, coverage = (rows[rows.layer == layer] for layer in Layer)
     return {
         "woody": classified(woody, settings),
         "buildings": buildings[buildings.whole_area_m2 >= settings.outlines.least_building_m2],
-        "ground": ground.assign(**{"class": ground.code.map(GROUND_NAMES)}),
+        "ground": ground.assign(**{"class": ground.code.map(ground_names)}),
         "coverage": coverage.assign(
             sources=[" + ".join(str(source.name) for source in Source(code)) for code in coverage.code],
             imagery_date=_period(coverage, Source.imagery),

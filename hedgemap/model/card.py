@@ -4,14 +4,16 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load_file, save_file
 
 from hedgemap.classes import ABOVE_GROUND, Ground
 from hedgemap.errors import InputError
 from hedgemap.model.inputs import CELL_M, IMAGE_SCALE
 
 BUNDLED_MODEL = Path(__file__).with_name("bundled.safetensors")
-METADATA_KEY = "hedgemap"
+METADATA_KEY, LEARNER_TENSOR = "hedgemap", "learner"
 FORMAT = {
     "format_version": 1,
     "above_ground": list(ABOVE_GROUND),
@@ -26,12 +28,20 @@ def read_card(path: Path) -> dict[str, Any]:
     try:
         with safe_open(path, "numpy") as weights:
             card = json.loads((weights.metadata() or {})[METADATA_KEY])
+        later = card["format_version"] > FORMAT["format_version"]
     except FileNotFoundError:
         raise InputError(f"The model {path} does not exist. Check the path, or leave --model out.") from None
-    except (SafetensorError, OSError, KeyError):
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError):
         raise InputError(
             f"{path} is not a hedgemap model. Give --model a .safetensors file made by hedgemap."
         ) from None
-    if card["format_version"] > FORMAT["format_version"]:
+    if later:
         raise InputError(f"{path} was made by a later hedgemap. Upgrade hedgemap to use it.")
     return card
+
+
+def save_with_learner(network: Path, path: Path, learner: np.ndarray, facts: dict[str, Any]) -> None:
+    """Copy a checkpoint, adding a learner's bytes."""
+    save_file(
+        load_file(network) | {LEARNER_TENSOR: learner}, path, {METADATA_KEY: json.dumps(read_card(network) | facts)}
+    )

@@ -1,117 +1,129 @@
-"""Labelled places, and the varied training chips that are cut from them."""
+"""Cuts varied, degraded training chips from examples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.random import Generator
+from skimage.morphology import skeletonize
 
-from hedgemap.classes import UNKNOWN
-from hedgemap.model.inputs import CELL_M, GROUND_STEP, IMAGE_SCALE, Observation, encode
+from hedgemap.classes import CERTAIN, UNKNOWN
+from hedgemap.model.degrading import hole, vary_height, vary_image
+from hedgemap.model.examples import Example, Pool
+from hedgemap.model.inputs import CELL_M, EMBEDDING_SIZE, GROUND_STEP, IMAGE_SCALE, PATCH_CELLS, Observation, encode
 
-CERTAIN = 250
-"""The above-ground label of a cell that is wholly covered."""
 _MOST_OFFSET_CELLS = round(4 / CELL_M)
+_WIDEST_THIN_LINE = np.ones((7, 7), np.uint8)
+
+
+class Chip(NamedTuple):
+    """Channels come last."""
+
+    image: np.ndarray
+    planes: np.ndarray
+    cover: np.ndarray
+    """Of each above-ground class, from 0 to 1, or -1 if unknown."""
+    spine: np.ndarray
+    """True along the middle of thin hedges and walls."""
+    ground: np.ndarray
+    embedding: np.ndarray
+    """Zero where there is none to imitate."""
+
+
+def cut_chip(pool: Pool, side: int, rng: Generator) -> Chip:
+    """Sometimes two places are spliced, or the network learns what lay beside a field instead of what a field is."""
+    chip = _one_place(*pool.draw(rng), side, rng)
+    if rng.random() > 0.3:
+        return chip
+    other, axis = _one_place(*pool.draw(rng), side, rng), int(rng.integers(2))
+    share = rng.integers(1, side // PATCH_CELLS) * PATCH_CELLS / side
+    for mine, theirs in zip(chip, other, strict=True):
+        start = round(len(mine) * share)
+        mine.swapaxes(0, axis)[start:] = theirs.swapaxes(0, axis)[start:]
+    return chip
 
 
 @dataclass(frozen=True)
-class Example:
-    """A labelled place on the network's cells. Sources that it lacks are None."""
+class _View:
+    """A square of `side` cells, turned about `centre`. Positions are x and y in the example's cells."""
 
-    above_ground: np.ndarray
-    """Rows × columns × `ABOVE_GROUND`: cover from 0 to `CERTAIN`, or `UNKNOWN`."""
-    ground: np.ndarray
-    image: np.ndarray | None = None
-    height: np.ndarray | None = None
-    relief: np.ndarray | None = None
-    outdated_image: bool = False
-    """The land changed between the surveys. Labels follow the heights, which must therefore stay."""
-    offset_image: bool = True
-    """Whether the heights are sharp enough to place things by, so that the image may be shifted off them."""
+    centre: np.ndarray
+    turn: np.ndarray
+    side: int
+    square: bool
+    """Whether its cells are the example's own, so that nothing is blurred."""
+
+    @classmethod
+    def around(cls, spot: np.ndarray, shape: tuple[int, ...], side: int, rng: Generator) -> "_View":
+        square = rng.random() < 0.45
+        angle = rng.integers(4) * np.pi / 2 if square else rng.uniform(0, 2 * np.pi)
+        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * [1, rng.choice([1, -1])]
+        turn = turn.round() if square else turn * np.exp(rng.uniform(-0.25, 0.25))
+        inset = np.minimum(side, shape) / 2
+        centre = (spot + rng.uniform(-0.45, 0.45, 2) * side).clip(inset, shape - inset)
+        return cls(centre[::-1].round(), turn, side, square)
+
+    def cut(self, array: np.ndarray, beyond: float, per_cell: float = 1, blend: bool = True) -> np.ndarray:
+        """From an array with `per_cell` pixels to a cell. Floats are blended as float32."""
+        size, centre = round(self.side * per_cell), self.centre * per_cell
+        left, top = (centre - size - 1).astype(int).clip(0)
+        near = array[top : top + 2 * size + 3, left : left + 2 * size + 3]
+        near = near.astype(np.float32) if array.dtype.kind == "f" else near
+        shift = centre - (left, top) - 0.5 - self.turn @ np.full(2, (size - 1) / 2)
+        method = cv2.INTER_LINEAR if blend and not (self.square and per_cell >= 1) else cv2.INTER_NEAREST
+        matrix, flags = np.column_stack([self.turn, shift]), method | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(near, matrix, (size, size), flags=flags, borderValue=(beyond,) * 4)
 
 
-def cut_chip(example: Example, side: int, rng: Generator) -> tuple[np.ndarray, ...]:
-    """Image, planes, above-ground cover (-1 if unknown) and ground classes for one random, degraded view."""
-    row, column = _choose_corner(example, side, rng)
+def _one_place(example: Example, spot: np.ndarray, side: int, rng: Generator) -> Chip:
+    view = image_view = _View.around(spot, example.ground.shape, side, rng)
     use_image, use_height = example.image is not None, example.height is not None
     if use_image and use_height and not example.outdated_image:
-        use_image, use_height = [(True, True), (True, False), (False, True)][rng.choice(3, p=[0.5, 0.28, 0.22])]
-    image_row, image_column = row, column
+        use_image, use_height = [(True, True), (True, False), (False, True)][rng.choice(3, p=example.input_shares)]
     if use_height and example.offset_image and rng.random() < 0.6:
         offset = rng.normal(0, 3.5, 2).astype(int).clip(-_MOST_OFFSET_CELLS, _MOST_OFFSET_CELLS)
-        image_row, image_column = row + offset[0], column + offset[1]
-    turns, flip = int(rng.integers(4)), rng.choice([1, -1])
+        image_view = replace(view, centre=view.centre + offset)
 
-    def cut(array: np.ndarray, top: int = row, left: int = column, scale: int = 1) -> np.ndarray:
-        view = array[top * scale : (top + side) * scale, left * scale : (left + side) * scale]
-        return np.rot90(view, turns)[::flip].copy()
-
-    image = np.zeros((side * IMAGE_SCALE, side * IMAGE_SCALE, 3), np.uint8)
-    seen = np.full((side, side), use_image)
+    image, seen = np.zeros((side * IMAGE_SCALE, side * IMAGE_SCALE, 3), np.uint8), np.zeros((side, side), bool)
     height, relief = np.full((2, side, side), np.nan, np.float32)
     if use_image and example.image is not None:
-        image = _vary_image(cut(example.image, image_row, image_column, IMAGE_SCALE), rng)
+        image = vary_image(image_view.cut(example.image, 0, IMAGE_SCALE), rng)
+        whole = np.broadcast_to(True, example.ground.shape) if example.seen is None else example.seen
+        seen = image_view.cut(whole.view(np.uint8), 0, blend=False).view(bool)
     if use_height and example.height is not None:
-        height = _vary_height(cut(example.height).astype(np.float32), rng)
+        height = vary_height(view.cut(example.height, np.nan), rng)
         if example.relief is not None and rng.random() < 0.7:
-            relief = cut(example.relief).astype(np.float32)
-    if rng.random() < 0.12:
-        hole = _hole(side, rng)
+            relief = view.cut(example.relief, np.nan)
+    if rng.random() < 0.1:
+        missing = hole(side, rng)
         if rng.random() < 0.5 or example.outdated_image:
-            seen[hole] = False
+            seen[missing] = False
         else:
-            height[hole] = relief[hole] = np.nan
+            height[missing] = relief[missing] = np.nan
 
-    labels = cut(example.above_ground)
+    labels = view.cut(example.above_ground, UNKNOWN, blend=False)
     cover = np.where(labels == UNKNOWN, np.float32(-1), labels / np.float32(CERTAIN))
     cover[~seen & np.isnan(height)] = -1
-    ground = np.where(seen, cut(example.ground, image_row, image_column), UNKNOWN)[::GROUND_STEP, ::GROUND_STEP]
-    return *encode(Observation(image, seen, height, relief)), cover, ground.astype(np.int64)
+    ground = np.where(seen, image_view.cut(example.ground, UNKNOWN, blend=False), UNKNOWN)
+    embedding = np.zeros((side // PATCH_CELLS, side // PATCH_CELLS, EMBEDDING_SIZE), np.float32)
+    if example.embedding is not None:
+        # OpenCV warps four channels at a time.
+        fours = np.split(example.embedding, EMBEDDING_SIZE // 4, axis=2)
+        embedding = np.dstack([image_view.cut(four, 0, 1 / PATCH_CELLS) for four in fours])
+        embedding *= seen[PATCH_CELLS // 2 :: PATCH_CELLS, PATCH_CELLS // 2 :: PATCH_CELLS, None]
+    return Chip(
+        *encode(Observation(image, seen, height, relief)),
+        cover,
+        np.dstack([_spine(cover[..., channel] > 0.5) for channel in (0, 1)]),
+        ground[::GROUND_STEP, ::GROUND_STEP].astype(np.int64),
+        embedding,
+    )
 
 
-def _choose_corner(example: Example, side: int, rng: Generator) -> tuple[int, int]:
-    """Mostly the busier of two places: empty fields and unlabelled land teach little."""
-    room = np.array(example.ground.shape) - side - _MOST_OFFSET_CELLS
-    corners = rng.integers(_MOST_OFFSET_CELLS, room + 1, (rng.choice([1, 2, 3]), 2))
-
-    def interest(corner: np.ndarray) -> float:
-        labels = example.above_ground[corner[0] : corner[0] + side : 4, corner[1] : corner[1] + side : 4]
-        known = labels != UNKNOWN
-        return float(known.mean() * (0.02 + (known & (labels > CERTAIN / 2)).std()))
-
-    return tuple(max(corners, key=interest))
-
-
-def _vary_image(image: np.ndarray, rng: Generator) -> np.ndarray:
-    """Another camera, season, haze and pixel size."""
-    size = image.shape[:2]
-    if rng.random() < 0.55:
-        shrink = 1 / rng.uniform(1.2, 4)
-        image = cv2.resize(cv2.resize(image, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA), size)
-    elif rng.random() < 0.3:
-        image = cv2.addWeighted(image, 1.7, cv2.blur(image, (3, 3)), -0.7, 0)
-    strength = rng.choice([0.35, 1])
-    saturation = rng.lognormal(0.08, 0.3 * strength)
-    image = cv2.transform(image, saturation * np.eye(3) + (1 - saturation) / 3)
-    levels = np.linspace(0, 1, 256)[:, None] ** rng.lognormal(0, 0.2 * strength)
-    levels = levels * rng.lognormal(0, 0.15 * strength) * rng.lognormal(0, 0.05 * strength, 3)
-    haze = rng.uniform(-0.12, 0.28) * strength * rng.uniform(0.7, 1.1, 3)
-    return cv2.LUT(image, ((haze + levels * (1 - haze)).clip(0, 1) * 255).astype(np.uint8)[None])
-
-
-def _vary_height(height: np.ndarray, rng: Generator) -> np.ndarray:
-    height = height * np.float32(rng.uniform(0.8, 1.25))
-    if rng.random() < 0.3:
-        grain = rng.standard_normal((len(height) // 2,) * 2, dtype=np.float32)
-        height += cv2.resize(grain, height.shape) * np.float32(rng.uniform(0, 0.07))
-    # Some agencies publish heights cut off at a ceiling.
-    return np.minimum(height, np.float32(rng.uniform(2, 4))) if rng.random() < 0.03 else height
-
-
-def _hole(side: int, rng: Generator) -> np.ndarray:
-    """A round hole or, when it is large, the edge of a survey."""
-    rows, columns = np.ogrid[:side, :side]
-    radius = side * rng.choice([0.05, 0.2, 10])
-    angle = rng.uniform(0, 2 * np.pi)
-    row, column = rng.uniform(0, side, 2) + radius * np.array([np.sin(angle), np.cos(angle)])
-    return (rows - row) ** 2 + (columns - column) ** 2 < radius**2
+def _spine(mask: np.ndarray) -> np.ndarray:
+    thin = cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_TOPHAT, _WIDEST_THIN_LINE)
+    _, parts, measures, _ = cv2.connectedComponentsWithStats(thin)
+    # The ragged edge of a crown is thin too, but short.
+    long = measures[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(axis=1) * CELL_M > 8
+    return skeletonize(long[parts] & (parts > 0)) if long[1:].any() else np.zeros_like(mask)

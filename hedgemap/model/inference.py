@@ -12,9 +12,21 @@ from torch.nn.utils import fuse_conv_bn_eval
 from hedgemap.classes import ABOVE_GROUND, Ground
 from hedgemap.errors import InputError
 from hedgemap.model.checkpoint import load_checkpoint
-from hedgemap.model.inputs import GROUND_STEP, OVERLAP_CELLS, STRIDE_CELLS, WINDOW_CELLS, Observation, encode
+from hedgemap.model.inputs import (
+    EMBEDDING_SIZE,
+    GROUND_STEP,
+    OVERLAP_CELLS,
+    PATCH_CELLS,
+    STRIDE_CELLS,
+    WINDOW_CELLS,
+    Observation,
+    Prediction,
+    encode,
+)
 
 _CPU_BATCH, _GPU_BATCH = 2, 36
+_OUTPUTS = ((len(ABOVE_GROUND), 1), (len(Ground), GROUND_STEP), (EMBEDDING_SIZE, PATCH_CELLS))
+"""The channels of each, and the cells along one side of its pixels."""
 
 
 class Predictor:
@@ -22,34 +34,34 @@ class Predictor:
 
     def __init__(self, network: nn.Module, device: str = "auto") -> None:
         self.device = choose_device(device)
-        self.dtype = _fastest_dtype(self.device)
+        self.dtype = fastest_dtype(self.device)
         self.batch_size = _CPU_BATCH if self.device.type == "cpu" else _GPU_BATCH
         self.network = _fused(network.eval()).to(self.device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def __call__(self, observation: Observation) -> tuple[np.ndarray, np.ndarray]:
-        """Above-ground and ground probabilities as bytes, channels first, fading out over the outer overlap.
+    def __call__(self, observation: Observation) -> Prediction:
+        """The observation must be whole strides plus one overlap across.
 
-        The observation must be whole strides plus one overlap across. Results for neighbouring
-        observations add up, where they overlap, to the result for the two together.
+        Probabilities for neighbouring observations add up, where they overlap, to those for the two together.
         """
         rows, columns = observation.seen.shape
-        above = torch.zeros(len(ABOVE_GROUND), rows, columns)
-        ground = torch.zeros(len(Ground), rows // GROUND_STEP, columns // GROUND_STEP)
+        totals = [torch.zeros(channels, rows // step, columns // step) for channels, step in _OUTPUTS]
         corners = list(_windows_with_data(observation))
         for start in range(0, len(corners), self.batch_size):
             batch = corners[start : start + self.batch_size]
             outputs = self._predict([observation.window(*corner) for corner in batch])
-            for total, probabilities, step in zip((above, ground), outputs, (1, GROUND_STEP), strict=True):
-                for (row, column), window in zip(batch, probabilities, strict=True):
+            for total, results, (_, step) in zip(totals, outputs, _OUTPUTS, strict=True):
+                for (row, column), window in zip(batch, results, strict=True):
                     side = WINDOW_CELLS // step
                     total[:, row // step :, column // step :][:, :side, :side].addcmul_(window, _fade(step))
-        return above.add_(0.5).byte().numpy(), ground.add_(0.5).byte().numpy()
+        above, ground = (total.add_(0.5).byte().numpy() for total in totals[:2])
+        return Prediction(above, ground, nn.functional.normalize(totals[2], dim=0).permute(1, 2, 0).numpy())
 
     @torch.inference_mode()
-    def _predict(self, windows: list[Observation]) -> tuple[torch.Tensor, torch.Tensor]:
+    def _predict(self, windows: list[Observation]) -> list[torch.Tensor]:
         image, planes = (torch.from_numpy(np.stack(arrays)) for arrays in zip(*map(encode, windows), strict=True))
-        above, ground = self.network(image.to(self.device), planes.to(self.device, self.dtype))
-        return above.float().contiguous().sigmoid().cpu(), ground.float().contiguous().softmax(dim=1).cpu()
+        outputs = self.network(image.to(self.device), planes.to(self.device, self.dtype))
+        above, ground, embedding = (output.float().contiguous() for output in outputs)
+        return [output.cpu() for output in (above.sigmoid(), ground.softmax(dim=1), embedding)]
 
 
 @lru_cache(maxsize=1)
@@ -67,7 +79,7 @@ def choose_device(name: str) -> torch.device:
         raise InputError(f"--device {name} is not available here. Use --device cpu, or leave it out.") from None
 
 
-def _fastest_dtype(device: torch.device) -> torch.dtype:
+def fastest_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cpu":
         # Emulated bf16 is several times slower than fp32.
         return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32

@@ -1,4 +1,4 @@
-"""What the network sees. Scaling is fixed, so a pixel's inputs never depend on the rest of its tile."""
+"""What the network sees and says. Scaling is fixed, so a pixel's inputs never depend on the rest of its tile."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,9 @@ GROUND_STEP = 2
 WINDOW_CELLS = 256
 OVERLAP_CELLS = 32
 STRIDE_CELLS = WINDOW_CELLS - OVERLAP_CELLS
+PATCH_CELLS = 16
+"""Cells along one side of a ViT token."""
+EMBEDDING_SIZE = 64
 PLANE_COUNT = 8
 RELIEF_REACH_CELLS = 12
 HALO_M = RELIEF_REACH_CELLS * CELL_M
@@ -37,6 +40,21 @@ class Observation:
             return array[row * scale :, column * scale :][: WINDOW_CELLS * scale, : WINDOW_CELLS * scale]
 
         return Observation(cut(self.image, IMAGE_SCALE), cut(self.seen), cut(self.height), cut(self.relief))
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Probabilities are bytes with channels first, and fade out over the outer overlap."""
+
+    above: np.ndarray
+    ground: np.ndarray
+    embedding: np.ndarray
+    """A unit vector for each patch, channels last."""
+
+    @property
+    def fade(self) -> np.ndarray:
+        """What certainty comes to at each pixel of the ground."""
+        return self.ground.sum(axis=0, dtype=np.float32)
 
 
 def fine_relief(terrain: np.ndarray) -> np.ndarray:

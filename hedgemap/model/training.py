@@ -1,21 +1,25 @@
-"""Fits the network to weighted groups of examples."""
+"""Fits a network to weighted pools of examples, in a way that can be stopped and resumed."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.random import Generator
-from segmentation_models_pytorch.losses import DiceLoss, SoftBCEWithLogitsLoss, SoftCrossEntropyLoss
-from torch import Tensor, nn
+from safetensors.torch import load_file, save_file
+from torch import nn
+from torch.utils.data import DataLoader, Dataset, default_collate
 
-from hedgemap.classes import UNKNOWN
-from hedgemap.model.chips import Example, cut_chip
+from hedgemap.model.chips import Chip, cut_chip
+from hedgemap.model.examples import Pool
+from hedgemap.model.inference import choose_device, fastest_dtype
 from hedgemap.model.inputs import WINDOW_CELLS
-from hedgemap.model.network import Segmenter
+from hedgemap.model.losses import total_loss
 
-Mixture = Sequence[tuple[float, Sequence[Example]]]
-"""Groups of examples, each with its share of the chips."""
+Mixture = Sequence[tuple[float, Pool]]
+"""Pools of examples, each with its share of the chips."""
+_PRETRAINED = ("blocks.", "patches.", "positions", "encoder.")
 
 
 @dataclass(frozen=True)
@@ -23,65 +27,99 @@ class Schedule:
     steps: int
     learning_rate: float = 2e-3
     pretrained_share: float = 0.12
-    """The pretrained ViT's share of the learning rate."""
+    """The pretrained encoder's share of the learning rate."""
+    settle_after: float = 0.8
+    """The share of the steps after which batch statistics are frozen."""
     windows_per_step: int = 4
     seed: int = 0
 
+    def pace(self, step: int) -> float:
+        """The share of the learning rate: a short rise, then a straight fall."""
+        return min((step + 1) / (0.05 * self.steps + 1), 1 - step / self.steps)
 
-def fit(network: Segmenter, mixture: Mixture, schedule: Schedule, device: str = "cpu") -> Iterator[float]:
-    """Train in place, yielding each step's loss."""
-    rng = np.random.default_rng(schedule.seed)
-    torch.manual_seed(schedule.seed)
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    pretrained = {*network.blocks.parameters(), *network.patches.parameters(), network.positions}
-    rates = [schedule.learning_rate * schedule.pretrained_share, schedule.learning_rate]
-    groups = [{"params": [p for p in network.parameters() if (p in pretrained) == kept]} for kept in (True, False)]
-    optimiser = torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
-    pace = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, rates, schedule.steps, pct_start=0.05, anneal_strategy="linear", cycle_momentum=False
-    )
-    for step in range(schedule.steps):
-        # Quarter windows give more variety for the same work. Whole ones are too few for batch statistics.
-        settling = step > 0.8 * schedule.steps
-        whole = step % (2 if settling else 6) == 1
-        network.train()
-        for module in network.modules():
+    def whole_windows(self, step: int) -> bool:
+        """Quarter windows give more variety for the same work, but the network must also know whole ones."""
+        return step % (2 if step > 0.8 * self.steps else 5) == 1
+
+
+class Trainer:
+    """Trains a network in place. Each step depends only on the seed, its number and the steps before."""
+
+    def __init__(self, network: nn.Module, mixture: Mixture, schedule: Schedule, device: str = "auto") -> None:
+        self.device, self.schedule, self.batches = choose_device(device), schedule, _Batches(mixture, schedule)
+        self.network = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.step = 0
+        named = list(network.named_parameters())
+        groups = [
+            {"params": [values for name, values in named if name.startswith(_PRETRAINED) == kept], "share": share}
+            for kept, share in ((True, schedule.pretrained_share), (False, 1))
+        ]
+        self.optimiser = torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
+
+    def run(self) -> Iterator[float]:
+        """Take the remaining steps, yielding the loss after each."""
+        dtype = fastest_dtype(self.device)
+        scaler = torch.GradScaler(self.device.type, enabled=dtype == torch.float16)
+        helpers = 0 if self.device.type == "cpu" else min(os.cpu_count() or 1, 12)
+        steps = range(self.step, self.schedule.steps)
+        for batch in DataLoader(self.batches, batch_size=None, sampler=steps, num_workers=helpers):
+            self._prepare()
+            image, planes, *labels = (tensor.to(self.device) for tensor in batch)
+            with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
+                outputs = self.network(image, planes)
+            loss = total_loss(outputs, *labels)
+            self.optimiser.zero_grad()
+            scaler.scale(loss).backward()
+            scaler.unscale_(self.optimiser)
+            nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
+            scaler.step(self.optimiser)
+            scaler.update()
+            self.step += 1
+            yield loss.item()
+
+    def _prepare(self) -> None:
+        schedule, step = self.schedule, self.step
+        torch.manual_seed(schedule.seed * schedule.steps + step)
+        for group in self.optimiser.param_groups:
+            group["lr"] = schedule.learning_rate * group["share"] * schedule.pace(step)
+        self.network.train()
+        for module in self.network.modules():
             if isinstance(module, nn.BatchNorm2d):
                 module.momentum = 0.1 if step < 100 else 0.01
-                module.train(not settling and not (whole and step > 200))
-        side, count = (WINDOW_CELLS, 1) if whole else (WINDOW_CELLS // 2, 4)
-        batch = _batch(mixture, side, count * schedule.windows_per_step, rng)
-        image, planes, cover, ground = (tensor.to(device) for tensor in batch)
-        above_logits, ground_logits = network(image, planes)
-        loss = _loss(above_logits, ground_logits, cover.permute(0, 3, 1, 2), ground)
-        optimiser.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimiser.step()
-        pace.step()
-        yield loss.item()
+                # Whole windows are too few for batch statistics.
+                few = schedule.whole_windows(step) and step > 200
+                module.train(step < schedule.settle_after * schedule.steps and not few)
+
+    def save(self, path: Path) -> None:
+        """Keep all that `resume` needs."""
+        tensors = {"step": torch.tensor(self.step), **{f"network.{k}": v for k, v in self.network.state_dict().items()}}
+        for name, values in self.network.named_parameters():
+            tensors |= {f"{name}:{kind}": moment for kind, moment in self.optimiser.state[values].items()}
+        partial = path.with_suffix(".partial")
+        save_file({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, partial)
+        partial.replace(path)
+
+    def resume(self, path: Path) -> None:
+        tensors = load_file(path, str(self.device))
+        self.step = int(tensors["step"])
+        self.network.load_state_dict({name: tensors[f"network.{name}"] for name in self.network.state_dict()})
+        for name, values in self.network.named_parameters():
+            if f"{name}:step" in tensors:
+                # The fused optimiser needs each moment laid out in memory like its weights.
+                moments = {k: torch.empty_like(values).copy_(tensors[f"{name}:{k}"]) for k in ("exp_avg", "exp_avg_sq")}
+                self.optimiser.state[values] = {"step": tensors[f"{name}:step"], **moments}
 
 
-def _batch(mixture: Mixture, side: int, count: int, rng: Generator) -> list[Tensor]:
-    """Chips from every group in about its share, and from its examples by area."""
-    shares = np.cumsum([share for share, _ in mixture])
-    chips = []
-    for group in np.searchsorted(shares, (np.arange(count) + rng.random()) / count * shares[-1]):
-        examples = mixture[group][1]
-        areas = np.array([example.ground.size for example in examples])
-        chips.append(cut_chip(examples[rng.choice(len(examples), p=areas / areas.sum())], side, rng))
-    return [torch.from_numpy(np.stack(arrays)) for arrays in zip(*chips, strict=True)]
+@dataclass
+class _Batches(Dataset):
+    mixture: Mixture
+    schedule: Schedule
 
-
-def _loss(above_logits: Tensor, ground_logits: Tensor, cover: Tensor, ground: Tensor) -> Tensor:
-    """Every term is masked where its label is unknown. Dice keeps rare, thin classes from being ignored."""
-    above_logits, cover = above_logits.contiguous(), cover.contiguous()
-    # Hedges are nearly all edge, so edges count for more than the insides of woods and fields.
-    woody = cover[:, :1].clamp(min=0)
-    nearby = nn.functional.avg_pool2d(woody, 7, 1, 3)
-    weight = 1 + 3 * (woody - nearby).abs()
-    return (
-        4 * SoftBCEWithLogitsLoss(weight, ignore_index=-1)(above_logits, cover)
-        + 0.6 * DiceLoss("multilabel", ignore_index=-1, smooth=20)(above_logits, cover)
-        + 0.6 * SoftCrossEntropyLoss(smooth_factor=0.02, ignore_index=UNKNOWN)(ground_logits, ground)
-    )
+    def __getitem__(self, step: int) -> Chip:
+        """Chips from every pool in about its share."""
+        rng = np.random.default_rng([self.schedule.seed, step])
+        side, count = (WINDOW_CELLS, 1) if self.schedule.whole_windows(step) else (WINDOW_CELLS // 2, 4)
+        count *= self.schedule.windows_per_step
+        shares = np.cumsum([share for share, _ in self.mixture])
+        chosen = np.searchsorted(shares, (np.arange(count) + rng.random()) / count * shares[-1])
+        return default_collate([cut_chip(self.mixture[number][1], side, rng) for number in chosen])

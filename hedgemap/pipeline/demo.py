@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from hedgemap.geopackage.picture import draw_side_by_side
-from hedgemap.inventory.totals import Totals
 from hedgemap.options import Options
 from hedgemap.outputs import check_free, make_folder
+from hedgemap.paths import PathLike
 from hedgemap.pipeline import mapping
 from hedgemap.simulate.survey import FILE_NAMES, write_survey
-from hedgemap.sources.files import PathLike
+from hedgemap.totals.tally import Totals
 
 PICTURE_NAME = "map.png"
 _SIDE_M, _SEED = 600, 3
@@ -23,5 +23,5 @@ def demo(folder: PathLike = "hedgemap-demo", options: Options | None = None) -> 
         check_free(path, options.overwrite)
     survey = write_survey(folder, _SIDE_M, _SEED)
     totals = mapping.map(survey, inventory, options)
-    draw_side_by_side(inventory, survey.imagery, picture, "Simulated imagery")
+    draw_side_by_side(inventory, picture, "Simulated imagery")
     return totals

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +9,11 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from hedgemap import __version__
 from hedgemap.errors import InputError
-from hedgemap.geopackage.schema import LAYERS, Layer
-from hedgemap.geopackage.writer import write_inventory
+from hedgemap.geopackage.backdrop import describe_backdrop
+from hedgemap.geopackage.schema import Layer, inventory_layers
+from hedgemap.geopackage.writer import write_geopackage
 from hedgemap.grid import Grid
-from hedgemap.inventory.totals import Tally, Totals
 from hedgemap.pipeline.cells import CELL_M, DrawCell, halo_m
 from hedgemap.pipeline.evidence import Evidence
 from hedgemap.pipeline.job import Job
@@ -23,6 +21,7 @@ from hedgemap.pipeline.stitching import finishing_tasks
 from hedgemap.pipeline.tables import read_table
 from hedgemap.pipeline.tiling import squares
 from hedgemap.sources.delivery import HEIGHT_OPTIONS, Delivery
+from hedgemap.totals.tally import Tally, Totals
 
 _DATED_OPTIONS = {"imagery": ("--imagery",), "heights": HEIGHT_OPTIONS}
 
@@ -32,10 +31,11 @@ def draw_inventory(job: Job, delivery: Delivery, evidence: Evidence, facts: dict
     engine = job.engine
     cells = squares(Grid(delivery.crs, CELL_M), 1, delivery.extent, delivery.region)
     drawn = engine.run("Tracing", _drawing_tasks(job, delivery, evidence, cells), len(cells))
-    finished = engine.run("Stitching", finishing_tasks(cells, drawn, job.settings), len(cells))
+    finished = engine.run("Stitching", finishing_tasks(cells, drawn, job.settings, evidence.own_classes), len(cells))
 
-    layers = [layer for name, layer in LAYERS.items() if name not in evidence.unmapped_layers]
-    tally = Tally()
+    schema = inventory_layers(evidence.own_classes)
+    layers = [layer for name, layer in schema.items() if name not in evidence.unmapped_layers]
+    tally, facts = Tally(layers), facts | {"own_classes": evidence.own_classes}
 
     def tables(layer: Layer) -> Iterator[pa.Table]:
         for done, folder in enumerate(finished, start=layers.index(layer) * len(cells) + 1):
@@ -44,7 +44,7 @@ def draw_inventory(job: Job, delivery: Delivery, evidence: Evidence, facts: dict
             engine.report("Writing", done, len(layers) * len(cells))
             yield table
 
-    write_inventory(job.staged(job.output), delivery.crs, layers, tables, _provenance(job, delivery) | facts)
+    write_geopackage(job.staged(job.output), delivery.crs, layers, tables, facts | _provenance(job, delivery))
     totals = tally.totals(job.output)
     if not totals.surveyed_m2:
         name = next(iter(delivery.files.values()))[0].file.name
@@ -78,15 +78,14 @@ def _dated_boxes(delivery: Delivery, source: str) -> tuple[shapely.STRtree, np.n
 
 
 def _provenance(job: Job, delivery: Delivery) -> dict[str, Any]:
-    """Files are recorded by name alone: an inventory is passed on, and paths and URLs can be private."""
+    """Inputs are recorded by name alone: an inventory is passed on, and paths and URLs can be private."""
     options = job.options
     inputs = {option[2:]: [one.file.name for one in files] for option, files in delivery.files.items()}
     inputs |= {name: [Path(path).name] for name, path in (("aoi", options.aoi), ("exclude", options.exclude)) if path}
     return {
-        "hedgemap_version": __version__,
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "settings": asdict(job.settings),
         "inputs": inputs,
         "skipped": {error.name: error.cause for error in job.catalogue.skipped.values()},
         "transformations": delivery.transformations(),
+        "backdrop": describe_backdrop(delivery, job.output),
     }

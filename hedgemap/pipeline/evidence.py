@@ -25,13 +25,16 @@ FADE_M = OVERLAP_CELLS * CELL_M / 2
 class Segmentation:
     blocks: dict[Grid, Path]
     heights: Heights
+    own_classes: tuple[str, ...]
 
     unmapped_layers = ()
     pixel_m = CELL_M
 
     def near(self, grid: Grid) -> "Segmentation":
         nearby = grid.at(CELL_M).padded(FADE_M).blocks(BLOCK_CELLS)
-        return Segmentation({b: self.blocks[b] for b in nearby if b in self.blocks}, self.heights.near(grid))
+        return replace(
+            self, blocks={b: self.blocks[b] for b in nearby if b in self.blocks}, heights=self.heights.near(grid)
+        )
 
     def read_above(self, grid: Grid) -> np.ndarray:
         """The `ABOVE_GROUND` probabilities, then the sources."""
@@ -40,7 +43,7 @@ class Segmentation:
         return bands
 
     def read_ground(self, grid: Grid) -> np.ndarray:
-        return self._sum("ground.tif", len(Ground), grid)
+        return self._sum("ground.tif", len(Ground) + len(self.own_classes), grid)
 
     def read(self, grid: Grid) -> Land:
         woody, wall, building, sources = self.read_above(grid)
@@ -80,6 +83,8 @@ class GivenMasks:
     """The pixels on which canopy is traced."""
     plain_masks: tuple[str, ...]
 
+    own_classes = ()
+
     @property
     def unmapped_layers(self) -> tuple[str, ...]:
         return ("ground", "buildings") if self.wall else ("ground", "buildings", "walls")
@@ -106,5 +111,5 @@ Evidence = Segmentation | GivenMasks
 
 def _likeliest(probabilities: np.ndarray) -> np.ndarray:
     """As `argmax` over the first axis, which is slow on so short a one."""
-    ranked = probabilities.astype(np.uint16) * 8 + np.arange(len(probabilities), dtype=np.uint16)[:, None, None]
-    return (ranked.max(axis=0) % 8).astype(np.uint8)
+    ranked = probabilities.astype(np.uint16) * 32 + np.arange(len(probabilities), dtype=np.uint16)[:, None, None]
+    return (ranked.max(axis=0) % 32).astype(np.uint8)

@@ -11,12 +11,12 @@ from hedgemap.errors import InputError
 from hedgemap.grid import Grid
 from hedgemap.options import Options, Survey
 from hedgemap.outputs import make_folder
+from hedgemap.paths import PathLike, Paths
 from hedgemap.pipeline import elevation
 from hedgemap.pipeline.engine import in_threads
 from hedgemap.pipeline.job import start_job
 from hedgemap.pipeline.tiffs import write_whole
 from hedgemap.sources.delivery import Delivery, open_survey
-from hedgemap.sources.files import PathLike, Paths
 from hedgemap.sources.mosaic import Mosaic
 
 _FILE_NAMES = {"terrain": "dtm.tif", "surface": "dsm.tif", "height": "height.tif"}

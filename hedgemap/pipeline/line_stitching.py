@@ -10,9 +10,9 @@ from scipy.spatial import KDTree
 from hedgemap.geometry.lines.field import as_xy
 from hedgemap.geometry.seams import components
 from hedgemap.grid import Grid
+from hedgemap.inventory.line_rows import CellLines, Leg, Names, line_id, network_id
 from hedgemap.inventory.runs import OFF_LATTICE
 from hedgemap.pipeline.cells import CELL_M, cell_name
-from hedgemap.pipeline.line_rows import CellLines, Leg, Names, line_id, network_id
 
 _TIP_TOLERANCE_M = 2.0
 _CROSSING = np.dtype([("home", "i4"), ("number", "i4"), ("network", "i4"), ("is_wall", "?")])

@@ -1,14 +1,12 @@
 """`map` and `vectorise`: the stages of each, in order."""
 
-import hashlib
 from functools import partial
 from pathlib import Path
 
-from hedgemap.errors import OutputError
-from hedgemap.inventory.totals import Totals
-from hedgemap.model.card import BUNDLED_MODEL, read_card
+from hedgemap.geopackage.writer import signature
 from hedgemap.options import Masks, Options, Survey
-from hedgemap.outputs import make_folder
+from hedgemap.outputs import make_folder, named
+from hedgemap.paths import PathLike
 from hedgemap.pipeline import costs, elevation, segmentation
 from hedgemap.pipeline.drawing import draw_inventory
 from hedgemap.pipeline.evidence import GivenMasks
@@ -16,8 +14,8 @@ from hedgemap.pipeline.job import start_job
 from hedgemap.pipeline.probabilities import RASTER_NAMES, write_probabilities
 from hedgemap.pipeline.unpacking import unpack
 from hedgemap.sources.delivery import Delivery, native_lattice, open_masks, open_survey
-from hedgemap.sources.files import PathLike
 from hedgemap.sources.probability import is_plain_mask
+from hedgemap.totals.tally import Totals
 
 
 def map(
@@ -31,20 +29,22 @@ def map(
 ) -> Totals:
     """Make an inventory from imagery, heights or both. `rasters` is a folder in which to keep the probabilities."""
     options = options or Options()
-    network = _checked_model(Path(model or BUNDLED_MODEL), device)
-    outputs = [_geopackage(output)]
+    network = segmentation.checked_model(model, device)
+    outputs = [named(output, ".gpkg")]
     if rasters:
         make_folder(Path(rasters))
         outputs += [Path(rasters, name) for name in RASTER_NAMES]
     with start_job(outputs, options) as job:
 
         def stages(delivery: Delivery) -> Totals:
+            network.check_fits(delivery)
             job.engine.expect(costs.map_cpu_s(delivery))
             heights = elevation.prepare_heights(
                 delivery, job.engine, job.settings.lidar.resolution_m, survey.reclassify
             )
-            evidence = segmentation.segment(delivery, heights, network, job.engine)
-            totals = draw_inventory(job, delivery, evidence, {"command": "map", "model_sha256": network.digest})
+            evidence = segmentation.segment(job, delivery, heights, network)
+            facts = {"model_sha256": network.digest, "model_credits": network.credits}
+            totals = draw_inventory(job, delivery, evidence, signature("map") | facts)
             if rasters:
                 write_probabilities(job, delivery, evidence)
             return totals
@@ -55,7 +55,7 @@ def map(
 def vectorise(masks: Masks, output: PathLike, options: Options | None = None) -> Totals:
     """Make an inventory from masks or probability rasters."""
     options = options or Options()
-    with start_job([_geopackage(output)], options) as job:
+    with start_job([named(output, ".gpkg")], options) as job:
 
         def stages(delivery: Delivery) -> Totals:
             job.engine.expect(costs.vectorise_cpu_s(delivery))
@@ -63,22 +63,6 @@ def vectorise(masks: Masks, output: PathLike, options: Options | None = None) ->
             plain = tuple(name for name, mosaic in (("woody", woody), ("wall", wall)) if is_plain_mask(mosaic))
             lattice = native_lattice(woody, job.settings.outlines.fine_enough_m)
             evidence = GivenMasks(woody, wall, unpack(delivery.heights, delivery.region, job.engine), lattice, plain)
-            return draw_inventory(job, delivery, evidence, {"command": "vectorise"})
+            return draw_inventory(job, delivery, evidence, signature("vectorise"))
 
         return job.carry_out(partial(open_masks, masks, options), stages)
-
-
-def _geopackage(output: PathLike) -> Path:
-    path = Path(output).expanduser()
-    if path.suffix.lower() != ".gpkg":
-        raise OutputError(f"{output} is not the name of a GeoPackage. End it with .gpkg.")
-    return path
-
-
-def _checked_model(path: Path, device: str) -> segmentation.Model:
-    read_card(path)
-    if device not in ("auto", "cpu"):
-        from hedgemap.model.inference import choose_device
-
-        choose_device(device)
-    return segmentation.Model(path.absolute(), hashlib.sha256(path.read_bytes()).hexdigest(), device)

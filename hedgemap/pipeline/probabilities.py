@@ -7,7 +7,7 @@ import shapely
 from rasterio import features
 from rasterio.io import DatasetWriter
 
-from hedgemap.classes import ABOVE_GROUND, Ground
+from hedgemap.classes import ABOVE_GROUND, CERTAIN, UNKNOWN, ground_codes
 from hedgemap.grid import Grid
 from hedgemap.land import GROUND_PIXEL_M, Source
 from hedgemap.pipeline.evidence import Segmentation
@@ -17,8 +17,7 @@ from hedgemap.sources.areas import Region
 from hedgemap.sources.delivery import Delivery
 
 RASTER_NAMES = tuple(f"{name}.tif" for name in (*ABOVE_GROUND, "ground"))
-_CERTAIN, _NO_DATA = 250, 255
-_TO_STORED = np.rint(np.arange(256) * _CERTAIN / 255).astype(np.uint8)
+_TO_STORED = np.rint(np.arange(256) * CERTAIN / 255).astype(np.uint8)
 
 
 def write_probabilities(job: Job, delivery: Delivery, segmentation: Segmentation) -> None:
@@ -29,10 +28,10 @@ def write_probabilities(job: Job, delivery: Delivery, segmentation: Segmentation
     for band, output in enumerate(job.outputs[1:]):
         job.engine.report("Writing rasters", band, len(RASTER_NAMES))
         is_ground = band == len(ABOVE_GROUND)
-        names = [ground.name for ground in Ground] if is_ground else [ABOVE_GROUND[band]]
+        names = list(ground_codes(segmentation.own_classes)) if is_ground else [ABOVE_GROUND[band]]
         grids = windows if is_ground else [window.at(segmentation.pixel_m) for window in windows]
         read = partial(_read, segmentation, delivery.region, band)
-        write_whole(job.staged(output), grids, read, _NO_DATA, partial(_describe, names))
+        write_whole(job.staged(output), grids, read, UNKNOWN, partial(_describe, names))
         optimise_for_cloud(job.staged(output), grids)
     job.engine.report("Writing rasters", len(RASTER_NAMES), len(RASTER_NAMES))
 
@@ -45,8 +44,8 @@ def _read(segmentation: Segmentation, region: Region, band: int, grid: Grid) -> 
         step = above.shape[1] // grid.height
         values, mapped = segmentation.read_ground(grid), above[-1, ::step, ::step] & Source.imagery.value > 0
     mapped &= features.geometry_mask([region.within(grid.box)], grid.shape, grid.transform, invert=True)
-    return np.where(mapped, _TO_STORED[values], np.uint8(_NO_DATA))
+    return np.where(mapped, _TO_STORED[values], np.uint8(UNKNOWN))
 
 
 def _describe(names: list[str], raster: DatasetWriter) -> None:
-    raster.descriptions, raster.scales = names, [1 / _CERTAIN] * len(names)
+    raster.descriptions, raster.scales = names, [1 / CERTAIN] * len(names)

@@ -1,18 +1,24 @@
 """The stage that runs the network, in blocks that are fixed on the run's grid."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from hedgemap.errors import InputError
 from hedgemap.grid import Grid
 from hedgemap.land import Source
 from hedgemap.model import inputs
-from hedgemap.pipeline.engine import Engine
+from hedgemap.model.card import BUNDLED_MODEL, read_card
+from hedgemap.model.cleanup import cleaned_ground
+from hedgemap.paths import PathLike
 from hedgemap.pipeline.evidence import BLOCK_CELLS, FADE_M, Segmentation
+from hedgemap.pipeline.job import Job
 from hedgemap.pipeline.tiffs import write_tile
 from hedgemap.pipeline.tiling import squares
+from hedgemap.settings import Cleanup
 from hedgemap.sources import imagery
 from hedgemap.sources.areas import CONTEXT_M
 from hedgemap.sources.delivery import Delivery
@@ -25,26 +31,72 @@ class Model:
     path: Path
     digest: str
     device: str
+    credits: tuple[str, ...]
+    own_classes: tuple[str, ...]
+    learnt_from: tuple[str, ...]
+    """The sources that `learn` was given, if it made this model."""
+
+    def check_fits(self, delivery: Delivery) -> None:
+        present = {"imagery": delivery.mosaics["--imagery"], "heights": delivery.heights or delivery.clouds}
+        if missing := [source for source in self.learnt_from if not present[source]]:
+            raise InputError(
+                f"{self.path.name} was learnt with {missing[0]}. Give them here too, or learn again without."
+            )
+
+
+def checked_model(model: PathLike | None, device: str) -> Model:
+    path = Path(model or BUNDLED_MODEL).expanduser()
+    card = read_card(path)
+    if device not in ("auto", "cpu"):
+        from hedgemap.model.inference import choose_device
+
+        choose_device(device)
+    described = (tuple(card.get(key, ())) for key in ("credits", "own_classes", "learnt_from"))
+    return Model(path.absolute(), hashlib.sha256(path.read_bytes()).hexdigest(), device, *described)
 
 
 @dataclass(frozen=True)
-class Segment:
+class Look:
+    """One block, and all that the network needs to look at it."""
+
     block: Grid
     imagery: Mosaic
     heights: Heights
     model: Model
 
-    def run(self, folder: Path) -> None:
+    @classmethod
+    def at(cls, block: Grid, delivery: Delivery, heights: Heights, model: Model) -> "Look":
+        reach = block.padded(FADE_M + inputs.HALO_M)
+        return cls(block, delivery.mosaics["--imagery"].near(reach), heights.near(reach), model)
+
+    @property
+    def grid(self) -> Grid:
+        return self.block.padded(FADE_M)
+
+    def predict(self) -> tuple[inputs.Observation, inputs.Prediction]:
         from hedgemap.model.inference import load_predictor
 
-        grid = self.block.padded(FADE_M)
-        observation = observe(self.imagery, self.heights, grid)
-        above, ground = load_predictor(self.model.path, self.model.digest, self.model.device)(observation)
-        own = self.block.within(grid)
+        observation = observe(self.imagery, self.heights, self.grid)
+        return observation, load_predictor(self.model.path, self.model.digest, self.model.device)(observation)
+
+
+@dataclass(frozen=True)
+class Segment:
+    look: Look
+    cleanup: Cleanup
+
+    def run(self, folder: Path) -> None:
+        (observation, prediction), grid, model = self.look.predict(), self.look.grid, self.look.model
+        if model.learnt_from:
+            from hedgemap.learning.learner import load_learner
+
+            prediction = load_learner(model.path, model.digest).revise(observation, prediction)
+        own = self.look.block.within(grid)
         sources = np.zeros(grid.shape, np.uint8)
         sources[own] = observation.seen[own] * np.uint8(Source.imagery)
         sources[own] += np.isfinite(observation.height[own]) * np.uint8(Source.heights)
-        write_tile(folder / "above.tif", np.concatenate([above, sources[None]]), grid)
+        write_tile(folder / "above.tif", np.concatenate([prediction.above, sources[None]]), grid)
+        ground = cleaned_ground(prediction, observation.image, self.cleanup)
         write_tile(folder / "ground.tif", ground, grid.at(inputs.CELL_M * inputs.GROUND_STEP))
 
 
@@ -57,11 +109,17 @@ def observe(images: Mosaic, heights: Heights, grid: Grid) -> inputs.Observation:
     return inputs.Observation(image, whole, height[grid.within(wide)], relief[grid.within(wide)])
 
 
-def segment(delivery: Delivery, heights: Heights, model: Model, engine: Engine) -> Segmentation:
-    images = delivery.mosaics["--imagery"]
+def segment(
+    job: Job,
+    delivery: Delivery,
+    heights: Heights,
+    model: Model,
+    context_m: float = CONTEXT_M,
+    stage: str = "Segmenting",
+) -> Segmentation:
     # A window that only overlaps the data still has its share to add.
     footprints = np.array([box.buffer(FADE_M, join_style="mitre") for box in delivery.extent])
-    blocks = squares(Grid(delivery.crs, inputs.CELL_M), BLOCK_CELLS, footprints, delivery.region, CONTEXT_M)
-    reach_m = FADE_M + inputs.HALO_M
-    tasks = (Segment(b, images.near(b.padded(reach_m)), heights.near(b.padded(reach_m)), model) for b in blocks)
-    return Segmentation(dict(zip(blocks, engine.run("Segmenting", tasks, len(blocks)), strict=True)), heights)
+    blocks = squares(Grid(delivery.crs, inputs.CELL_M), BLOCK_CELLS, footprints, delivery.region, context_m + FADE_M)
+    tasks = (Segment(Look.at(block, delivery, heights, model), job.settings.cleanup) for block in blocks)
+    folders = job.engine.run(stage, tasks, len(blocks))
+    return Segmentation(dict(zip(blocks, folders, strict=True)), heights, model.own_classes)

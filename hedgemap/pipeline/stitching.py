@@ -10,9 +10,9 @@ from hedgemap.geopackage.schema import LAYERS
 from hedgemap.geopackage.writer import to_arrow
 from hedgemap.grid import Grid
 from hedgemap.inventory import polygons
+from hedgemap.inventory.line_rows import CellLines
 from hedgemap.inventory.pieces import Layer
 from hedgemap.pipeline.cells import cell_name
-from hedgemap.pipeline.line_rows import CellLines
 from hedgemap.pipeline.line_stitching import cell_lines
 from hedgemap.pipeline.polygon_stitching import BorderPiece, Member, cell_polygons, feature_id
 from hedgemap.pipeline.tables import read_frame, write_table
@@ -29,6 +29,7 @@ class FinishCell:
     members: tuple[Member, ...]
     lines: CellLines
     settings: Settings
+    own_classes: tuple[str, ...]
 
     def run(self, folder: Path) -> None:
         own = polygons.as_whole(read_frame(self.folder / "pieces.arrow"))
@@ -43,13 +44,16 @@ class FinishCell:
                 for home, there in pd.DataFrame(self.members).groupby("folder", sort=False)
             ]
             rows.append(polygons.as_whole(polygons.unite(pd.concat(scattered, ignore_index=True))))
-        layers = polygons.polygon_layers(pd.concat(rows, ignore_index=True), self.settings)
-        layers |= self.lines.layers(polygons.classified(own[own.layer == Layer.woody], self.settings), self.settings)
+        layers = polygons.polygon_layers(pd.concat(rows, ignore_index=True), self.settings, self.own_classes)
+        woody = polygons.classified(own[own.layer == Layer.woody], self.settings)
+        layers |= self.lines.layers(woody, self.settings, self.own_classes)
         for name, layer in layers.items():
             write_table(folder / f"{name}.arrow", to_arrow(layer, LAYERS[name]))
 
 
-def finishing_tasks(cells: Sequence[Grid], folders: Sequence[Path], settings: Settings) -> Iterator[FinishCell]:
+def finishing_tasks(
+    cells: Sequence[Grid], folders: Sequence[Path], settings: Settings, own_classes: tuple[str, ...]
+) -> Iterator[FinishCell]:
     stitched = zip(cells, folders, cell_polygons(cells, folders), cell_lines(cells, folders), strict=True)
     for cell, folder, (border, members), lines in stitched:
-        yield FinishCell(cell_name(cell), folder, border, members, lines, settings)
+        yield FinishCell(cell_name(cell), folder, border, members, lines, settings, own_classes)

@@ -42,7 +42,7 @@ def draw_boundary(scene: Scene, boundary: Boundary, rng: Generator) -> None:
 def plant_hedge(scene: Scene, line: LineString, rng: Generator) -> None:
     """A clipped or an overgrown hedge, sometimes with gaps."""
     clipped = rng.random() < 0.55
-    width_m = rng.uniform(1.1, 3) if clipped else rng.uniform(2.5, 6)
+    width_m = rng.uniform(0.7, 3) if clipped else rng.uniform(2.5, 6)
     height_m = rng.uniform(0.8, 2.8) if clipped else width_m * rng.uniform(0.6, 1.4)
     unevenness = 0.06 if clipped else 0.22
     distances = np.arange(0, line.length, width_m * (0.25 if clipped else 0.35))

@@ -15,10 +15,10 @@ from shapely.ops import substring
 from hedgemap.geometry.shape import woody_class
 from hedgemap.grid import Grid
 from hedgemap.options import Masks
+from hedgemap.paths import PathLike
 from hedgemap.settings import ShapeRule
 from hedgemap.simulate.scene import PIXEL_M
 from hedgemap.simulate.survey import CRS, NORTH_WEST, write_raster
-from hedgemap.sources.files import PathLike
 
 _FIELD_M = 105
 _MARGIN_M = 12
@@ -105,6 +105,13 @@ def farmland(seed: int, side_m: int = 500) -> Farmland:
         "coverage": GeoDataFrame(geometry=[grid.box], crs=CRS),
     }
     return Farmland(grid, truth, whole)
+
+
+def nearest_rows(truth: GeoDataFrame, mapped: GeoDataFrame) -> GeoDataFrame:
+    """For each true point, or the middle of each true line, the nearest mapped row."""
+    are_lines = (truth.geom_type == "LineString").all()
+    middles = truth.interpolate(0.5, normalized=True) if are_lines else truth.geometry
+    return mapped.iloc[mapped.sindex.nearest(middles, return_all=False)[1]].set_index(truth.index)
 
 
 def _hedgerow(name: str, line: LineString, rng: Generator) -> tuple[list[dict], ...]:

@@ -22,6 +22,8 @@ def build_scene(layout: Layout, rng: Generator) -> Scene:
     scene.cover(shapely.box(-1, -1, layout.side_m + 1, layout.side_m + 1), "grass", Ground.other_vegetation)
     for parcel in layout.parcels:
         draw_parcel(scene, parcel, rng)
+        if rng.random() < 0.12:
+            _cut_scarp(scene, parcel.outline, rng)
     for boundary in layout.boundaries:
         draw_boundary(scene, boundary, rng)
     for lane in layout.lanes:
@@ -36,6 +38,15 @@ def build_scene(layout: Layout, rng: Generator) -> Scene:
     scene.canopy *= scene.woody
     scene.wall &= ~scene.building
     return scene
+
+
+def _cut_scarp(scene: Scene, outline: shapely.Polygon, rng: Generator) -> None:
+    """A terrace, cutting or cliff: a step in the terrain, whose lip looks like a bank but is none."""
+    window, mask = scene.patch(outline.buffer(-rng.choice([0, 3, 9])))
+    step = np.zeros_like(scene.terrain)
+    step[window] = mask * rng.choice([1, -1]) * np.exp(rng.uniform(-0.7, 2.5))
+    step = cv2.GaussianBlur(step, (0, 0), rng.uniform(0.2, 1.8) / PIXEL_M)
+    scene.terrain += step * (1 + rng.uniform(0, 0.12) * noise(step.shape, 6, rng))
 
 
 def string_power_line(scene: Scene, side_m: float, rng: Generator) -> None:

@@ -46,12 +46,15 @@ def scan(scene: Scene, laser: Laser, rng: Generator) -> tuple[np.ndarray, np.nda
         height = _shrink(returns * hit, step) / np.maximum(share, 1e-6)
     else:
         height = cv2.dilate(returns * hit, np.ones((step, step), np.uint8), anchor=(0, 0))[::step, ::step]
+    # On a steep slope the highest return in a cell stands above the cell's terrain.
+    terrain = _shrink(scene.terrain, step)
+    height += np.minimum(np.hypot(*np.gradient(terrain)), 3) * np.float32(rng.uniform(-0.3, 0.5)).clip(0)
     if rng.random() < 0.6:
         height = spread(np.where(share > 0, height, np.float32(np.nan)), 2)
         share = np.isfinite(height)
     nearest = ndimage.distance_transform_edt(share == 0, return_distances=False, return_indices=True)
     jitter = rng.standard_normal((2, *share.shape), dtype=np.float32) * laser.noise_m
-    return height[tuple(nearest)] + np.abs(jitter[0]), _shrink(scene.terrain, step) + jitter[1] * 0.6
+    return height[tuple(nearest)] + np.abs(jitter[0]), terrain + jitter[1] * 0.6
 
 
 def _shrink(values: np.ndarray, step: int) -> np.ndarray:

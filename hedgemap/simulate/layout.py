@@ -8,14 +8,24 @@ from numpy.random import Generator
 from shapely import LineString, Polygon, affinity
 from shapely.ops import split
 
-USES = {"arable": 0.3, "pasture": 0.27, "wood": 0.09, "houses": 0.14, "yard": 0.06, "rough": 0.07, "pond": 0.04}
-USES["orchard"] = 1 - sum(USES.values())
+USES = {
+    "arable": 0.26,
+    "pasture": 0.25,
+    "wood": 0.09,
+    "houses": 0.16,
+    "yard": 0.06,
+    "rough": 0.07,
+    "pond": 0.05,
+    "orchard": 0.02,
+    "vineyard": 0.025,
+    "solar_farm": 0.015,
+}
 BOUNDARIES = {
-    "hedge": 0.3,
-    "hedge_with_trees": 0.17,
+    "hedge": 0.27,
+    "hedge_with_trees": 0.16,
     "tree_line": 0.09,
     "hedge_on_bank": 0.07,
-    "wall": 0.08,
+    "wall": 0.12,
     "bank": 0.07,
     "fence": 0.11,
     "ditch": 0.06,

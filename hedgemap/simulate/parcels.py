@@ -1,4 +1,4 @@
-"""Draws what fills a parcel: crops, woods, houses, yards, ponds and orchards."""
+"""Draws what fills a parcel: crops, woods, houses, yards, ponds, orchards, vines and solar panels."""
 
 import numpy as np
 import shapely
@@ -21,6 +21,8 @@ def draw_parcel(scene: Scene, parcel: Parcel, rng: Generator) -> None:
         "rough": _rough,
         "pond": _pond,
         "orchard": _orchard,
+        "vineyard": _vineyard,
+        "solar_farm": _solar_farm,
     }
     draw[parcel.use](scene, parcel.outline, rng)
 
@@ -57,7 +59,10 @@ def _wood(scene: Scene, outline: Polygon, rng: Generator) -> None:
 
 def _houses(scene: Scene, outline: Polygon, rng: Generator) -> None:
     scene.cover(outline, "grass", Ground.other_vegetation)
-    degrees, spacing_m = _bearing(outline), rng.uniform(15, 30)
+    degrees, spacing_m = _bearing(outline), rng.uniform(13, 30)
+    for x, y in _scatter(outline.buffer(-8), int(outline.area / 120), rng):
+        plot = _rectangle(x, y, rng.uniform(2, 16), rng.uniform(2, 16), degrees)
+        scene.cover(plot, *(("paving", Ground.sealed) if rng.random() < 0.25 else ("grass", Ground.other_vegetation)))
     for x, y in _lattice(outline.buffer(-10), spacing_m, degrees):
         length_m, width_m = rng.uniform(7, spacing_m * 0.85), rng.uniform(5.5, 12)
         drive_x, drive_y = np.array([x, y]) + rng.uniform(-8, 8, 2)
@@ -73,9 +78,9 @@ def _houses(scene: Scene, outline: Polygon, rng: Generator) -> None:
             dormer = (rng.uniform(0.8, 4), rng.uniform(0.8, 3), eaves_m + pitch * width_m * rng.uniform(0.3, 0.6))
             _build(scene, x + dx, y + dy, dormer, degrees, pitch, material)
         plot = shapely.LineString(_rectangle(x, y, spacing_m, spacing_m, degrees).exterior.coords[: rng.integers(2, 4)])
-        if rng.random() < 0.25:
+        if rng.random() < 0.2:
             plant_hedge(scene, plot, rng)
-        elif rng.random() < 0.5:
+        elif rng.random() < 0.7:
             window, mask = scene.cover(plot.buffer(0.14), "stone")
             scene.solid[window][mask] = scene.solid[window][mask].clip(rng.uniform(1.2, 2))
         for angle in rng.uniform(0, 2 * np.pi, rng.integers(3)):
@@ -116,6 +121,30 @@ def _orchard(scene: Scene, outline: Polygon, rng: Generator) -> None:
     spacing_m = rng.uniform(7, 12)
     for x, y in _lattice(outline.buffer(-8), spacing_m, _bearing(outline)):
         scene.plant(x, y, spacing_m * rng.uniform(0.2, 0.33), spacing_m * rng.uniform(0.35, 0.5))
+
+
+def _vineyard(scene: Scene, outline: Polygon, rng: Generator) -> None:
+    scene.cover(outline, rng.choice(["grass", "crop"]), Ground.farmland)
+    _rows(scene, outline, rng.uniform(1.8, 3.2), rng.uniform(0.5, 0.9), "foliage", rng.uniform(1, 2))
+
+
+def _solar_farm(scene: Scene, outline: Polygon, rng: Generator) -> None:
+    scene.cover(outline, "grass", Ground.other_vegetation)
+    spacing_m = rng.uniform(6, 11)
+    _rows(scene, outline, spacing_m, spacing_m * rng.uniform(0.35, 0.6), "panel", rng.uniform(1.5, 3), tilt=0.6)
+
+
+def _rows(
+    scene: Scene, outline: Polygon, spacing_m: float, width_m: float, material: str, height_m: float, tilt: float = 0
+) -> None:
+    window, inside = scene.patch(outline.buffer(-6))
+    xs, ys = centres(window)
+    bearing = np.radians(_bearing(outline))
+    across = (ys * np.cos(bearing) - xs * np.sin(bearing)) % spacing_m / width_m
+    mask = inside & (across < 1)
+    if mask.any():
+        scene.surfaces.append(((window, mask), material))
+        scene.solid[window][mask] = height_m * (1 - tilt * across[mask])
 
 
 def _build(

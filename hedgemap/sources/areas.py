@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import shapely
 
-from hedgemap.sources.files import PathLike
+from hedgemap.paths import PathLike
 
 CONTEXT_M = 200
 """How far beyond an area of interest land is still looked at, so that what it cuts is classed as a whole."""
@@ -35,7 +35,7 @@ def polygonal(geometry: shapely.Geometry) -> shapely.Geometry:
 def read_region(aoi: PathLike | None, exclude: PathLike | None, crs: str, assumed_crs: str | None) -> Region:
     if not (aoi or exclude):
         return Region()
-    from hedgemap.sources.polygon_file import read_polygons  # geopandas is slow to import
+    from hedgemap.sources.vector_file import read_polygons  # geopandas is slow to import
 
     wanted, excluded = (
         shapely.union_all(read_polygons(path, option, crs, assumed_crs).geometry.values) if path else None

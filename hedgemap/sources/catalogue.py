@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 
 from hedgemap.errors import InputError, UnreadableFile
 from hedgemap.grid import Bounds
+from hedgemap.paths import Paths
 from hedgemap.sources.crs import horizontal, is_on_earth, parse_crs
 from hedgemap.sources.elevation import parse_unit
-from hedgemap.sources.files import POINT_SUFFIXES, RASTER_SUFFIXES, File, Paths, find_files
+from hedgemap.sources.files import POINT_SUFFIXES, RASTER_SUFFIXES, File, find_files
 from hedgemap.sources.raster import NoPosition, Raster, no_crs_message, read_raster_header
 from hedgemap_lidar import LidarError, PointFile, read_header
 

@@ -4,15 +4,13 @@ import glob
 import os
 import zipfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from hedgemap.errors import InputError, UnreadableFile
-
-PathLike = str | os.PathLike[str]
-Paths = PathLike | Iterable[PathLike] | None
+from hedgemap.paths import Paths, listed
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".jp2", ".jpg", ".jpeg", ".png", ".asc", ".xyz", ".img", ".vrt")
 POINT_SUFFIXES = (".las", ".laz")
@@ -58,8 +56,8 @@ class File:
 def find_files(paths: Paths, suffixes: Collection[str], option: str) -> list[File]:
     """Every file meant, once each, in an order that does not depend on how they were listed."""
     found: dict[tuple[str, str], File] = {}
-    for path in [paths] if isinstance(paths, str | os.PathLike) else paths or ():
-        files = list(_expand(os.fspath(path), suffixes, option))
+    for path in listed(paths):
+        files = list(_expand(path, suffixes, option))
         if not files:
             raise InputError(f"{path} holds no file that {option} can read ({', '.join(suffixes)}). Check the path.")
         found |= {(file.location, file.member): file for file in files}

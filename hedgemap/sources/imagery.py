@@ -54,12 +54,12 @@ class ImageDecoder:
 
 def imagery_sheets(rasters: Sequence[Raster], band_order: str | None) -> list[Sheet]:
     """Settle bands and brightness. One scale serves every file of a type, so that tiles match."""
-    sheets = [Sheet(raster, _decoder(raster, band_order)) for raster in rasters]
+    decoders = {raster: _decoder(raster, band_order) for raster in rasters}
     whites = {
-        dtype: _white([sheet for sheet in sheets if sheet.raster.dtype == dtype])
+        dtype: _white([raster for raster in rasters if raster.dtype == dtype])
         for dtype in {raster.dtype for raster in rasters}
     }
-    sheets = [Sheet(raster, replace(_decoder(raster, band_order), white=whites[raster.dtype])) for raster in rasters]
+    sheets = [Sheet(raster, replace(decoder, white=whites[raster.dtype])) for raster, decoder in decoders.items()]
     if band_order is None:
         for sheet in some(sheets):
             _refuse_false_colour(sheet)
@@ -95,12 +95,12 @@ def _has_colour(order: str) -> bool:
     return order.count("r") == order.count("g") == 1
 
 
-def _white(sheets: Sequence[Sheet]) -> float:
+def _white(rasters: Sequence[Raster]) -> float:
     """The least usual bit depth that holds the data: 16-bit files often use only 12."""
-    if sheets[0].raster.dtype == "uint8":
+    if rasters[0].dtype == "uint8":
         return 255
     brightest = 0.0
-    for raster in (sheet.raster for sheet in some(sheets)):
+    for raster in some(rasters):
         with opened(raster.file) as dataset:
             stored = [dataset.read([1, 2, 3], window=window).ravel() for window in sample_windows(raster)]
         values = np.concatenate(stored)

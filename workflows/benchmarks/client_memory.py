@@ -49,7 +49,7 @@ cells = [Grid(scenes.CRS, 1000, column, row, 1, 1) for row in range(side) for co
 started = time.monotonic()
 with mock.patch.object(np, "load", moved_edges):
     tasks = stitching.finishing_tasks(
-        cells, [folder / f"{cell.column}_{cell.row}" for cell in cells], hedgemap.Settings()
+        cells, [folder / f"{cell.column}_{cell.row}" for cell in cells], hedgemap.Settings(), ()
     )
     pieces = sum(len(task.border) for task in tasks)
 peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

@@ -9,8 +9,8 @@ import geopandas
 import numpy as np
 
 import hedgemap
-from hedgemap.inventory.scoring import nearest_rows
 from hedgemap.simulate import farmland
+from hedgemap.simulate.exact import nearest_rows
 
 first, count = map(int, sys.argv[1:])
 errors = defaultdict(list)

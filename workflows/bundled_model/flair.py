@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
-from hedgemap.classes import UNKNOWN, Ground
-from hedgemap.model.chips import CERTAIN, Example
+from hedgemap.classes import CERTAIN, UNKNOWN, Ground
+from hedgemap.model.examples import Example
 from hedgemap.simulate.scene import PIXEL_M, Scene, noise
 from rasters import IMAGE_PIXEL_M, cover, nearest, read, resample
 from simulated import random_scan
@@ -32,7 +32,7 @@ def ground_labels(classes: np.ndarray, height: np.ndarray) -> np.ndarray:
     return ground
 
 
-def flair_example(zone: Path) -> Example:
+def flair_example(zone: Path, embedding: np.ndarray | None = None) -> Example:
     (image, pixel_m), (height, _), (classes, _) = (read(zone / f"{name}.tif") for name in ("rgb", "height", "classes"))
     woody, building, clear = np.isin(classes, WOODY), np.isin(classes, BUILDING), ~np.isin(classes, UNCLEAR)
     ground = ground_labels(classes, height)
@@ -50,8 +50,29 @@ def flair_example(zone: Path) -> Example:
         nearest(ground, pixel_m),
         resample(image, pixel_m, IMAGE_PIXEL_M),
         resample(height, pixel_m).astype(np.float16),
+        embedding=embedding,
         offset_image=False,
+        input_shares=(0.62, 0.33, 0.05),
     )
+
+
+def repainted(example: Example, rng: Generator) -> Example:
+    """The same place in a wetter country: green fields and lawns, and roofs of slate as well as tile."""
+    assert example.image is not None
+    woody, _, building = np.moveaxis(example.above_ground % UNKNOWN > CERTAIN / 2, 2, 0)
+    shape = woody.shape
+    tint, fading = np.ones((*shape, 3), np.float32), np.zeros(shape, np.float32)
+    plants = (example.ground <= Ground.other_vegetation) | woody
+    lushness = (0.7 + 0.4 * noise(shape, 50, rng)).clip(0, 1.2)[plants, None]
+    tint[plants], fading[plants] = 1 + lushness * rng.normal((-0.25, 0.05, -0.27), 0.04), lushness[:, 0].clip(0, 0.7)
+    roofs, count = ndimage.label(building)
+    shades = rng.uniform(0.4, 1.15, (count + 1, 1)) * rng.normal((0.98, 1, 1.05), 0.03, (count + 1, 3))
+    slate = (rng.random(count + 1) < 0.7)[roofs] & building
+    tint[slate], fading[slate] = shades[roofs[slate]], 0.95
+    tint, fading = (cv2.resize(values, example.image.shape[1::-1]) for values in (tint, fading))
+    grey = cv2.cvtColor(example.image, cv2.COLOR_RGB2GRAY).astype(np.float32)[..., None]
+    image = (example.image + (grey - example.image) * fading[..., None]) * tint
+    return replace(example, image=image.clip(0, 255).astype(np.uint8))
 
 
 def rescanned(example: Example, rng: Generator) -> Example:
@@ -75,4 +96,4 @@ def rescanned(example: Example, rng: Generator) -> Example:
     unclear = cv2.resize((example.above_ground[..., 0] == UNKNOWN).view(np.uint8), None, fx=2, fy=2).view(bool)
     scene.solid[unclear] = measured[unclear].clip(0, 2)
     height, relief = random_scan(scene, rng)
-    return replace(example, height=height, relief=relief, offset_image=True)
+    return replace(example, height=height, relief=relief, offset_image=True, input_shares=Example.input_shares)

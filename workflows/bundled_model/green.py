@@ -1,60 +1,85 @@
 """Examples from unlabelled imagery of green farmland. Every label here is model-labelled."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
+from scipy import ndimage
+from sklearn.linear_model import LogisticRegression
 
-from hedgemap.classes import UNKNOWN, Ground
-from hedgemap.model.chips import CERTAIN, Example
+from hedgemap.classes import CERTAIN, UNKNOWN, Ground
+from hedgemap.model.examples import Example
 from hedgemap.model.inference import Predictor
-from hedgemap.model.inputs import CELL_M, IMAGE_SCALE, OVERLAP_CELLS, STRIDE_CELLS, Observation
+from hedgemap.model.inputs import CELL_M, IMAGE_SCALE, OVERLAP_CELLS, PATCH_CELLS, STRIDE_CELLS, Observation
 from rasters import IMAGE_PIXEL_M, REGIONS, box_window, read, resample
 
 GROUND = {"crop": Ground.farmland, "grass": Ground.farmland, "water": Ground.water, "foliage": Ground.other_vegetation}
-_CONTEXT_M = 140
+WOODY, BUILDING = len(Ground), len(Ground) + 1
+"""With the ground classes, what a patch can be seen to be from above."""
 
 
-def boxed_examples(folder: Path) -> Iterator[Example]:
-    """Each box of regions.json, with enough of its surroundings to fill a window."""
-    for name, materials in REGIONS["imagery"].items():
-        image = resample(*read(folder / f"{name}.tif"), IMAGE_PIXEL_M)
-        shape = np.array(image.shape[:2]) // IMAGE_SCALE
-        above_ground, ground = np.full((*shape, 3), UNKNOWN, np.uint8), np.full(shape, UNKNOWN, np.uint8)
-        _label_boxes(name, above_ground, ground)
-        for box in (box for boxes in materials.values() for box in boxes):
-            size = np.maximum(np.subtract(box[2:], box[:2]), _CONTEXT_M)
-            corner = ((np.add(box[:2], box[2:]) - size) // 2).clip(0, shape[::-1] * CELL_M - size)
-            around = [*corner, *(corner + size)]
-            cells = box_window(around, CELL_M)
-            yield Example(above_ground[cells], ground[cells], image[box_window(around, IMAGE_PIXEL_M)])
-
-
-def self_labelled_example(path: Path, teacher: Predictor) -> Example:
-    """A whole image, labelled wherever two views of it by an earlier model agree and are sure."""
+def boxed_example(path: Path, embedding: np.ndarray) -> Example:
+    """A whole image, labelled only inside its boxes in regions.json."""
     image = resample(*read(path), IMAGE_PIXEL_M)
-    cells = (np.array(image.shape[:2]) // IMAGE_SCALE - OVERLAP_CELLS) // STRIDE_CELLS * STRIDE_CELLS + OVERLAP_CELLS
-    image = image[: cells[0] * IMAGE_SCALE, : cells[1] * IMAGE_SCALE]
-    nothing = np.full(cells, np.nan, np.float32)
-    upright, turned = (
-        teacher(Observation(image[::step, ::step].copy(), np.ones(cells, bool), nothing, nothing)) for step in (1, -1)
-    )
-    above, ground = (
-        a / np.float32(510) + b[:, ::-1, ::-1] / np.float32(510) for a, b in zip(upright, turned, strict=True)
-    )
-    labels = np.dstack(list(np.select([above > 0.7, above < 0.06], [CERTAIN, 0], UNKNOWN).astype(np.uint8)))
-    labels[..., 1] = 0  # These landscapes have no field walls to speak of.
-    # The teacher takes pale roads for bare ground, so it is not trusted on that class.
-    sure = (ground.max(axis=0) > 0.8) & (ground.argmax(axis=0) != Ground.bare)
-    classes = np.where(sure, ground.argmax(axis=0), UNKNOWN).astype(np.uint8).repeat(2, 0).repeat(2, 1)
-    _label_boxes(path.stem, labels, classes)
-    inner = np.s_[OVERLAP_CELLS:-OVERLAP_CELLS, OVERLAP_CELLS:-OVERLAP_CELLS]
-    rim = OVERLAP_CELLS * IMAGE_SCALE
-    return Example(labels[inner], classes[inner], image[rim:-rim, rim:-rim])
-
-
-def _label_boxes(name: str, above_ground: np.ndarray, ground: np.ndarray) -> None:
-    for material, boxes in REGIONS["imagery"].get(name, {}).items():
+    shape = np.array(image.shape[:2]) // IMAGE_SCALE
+    above_ground, ground = np.full((*shape, 3), UNKNOWN, np.uint8), np.full(shape, UNKNOWN, np.uint8)
+    for material, boxes in REGIONS["imagery"].get(path.stem, {}).items():
         for box in boxes:
             above_ground[box_window(box, CELL_M)] = CERTAIN * (material == "foliage"), 0, 0
             ground[box_window(box, CELL_M)] = GROUND[material]
+    return Example(above_ground, ground, image, embedding=embedding)
+
+
+def patch_reader(examples: Sequence[Example]) -> LogisticRegression:
+    """Classes a patch from DINOv2's view of it: coarse, but less tied to one country than the network."""
+    views, classes = [], []
+    for example in examples:
+        woody, _, building = np.moveaxis(example.above_ground % UNKNOWN > CERTAIN / 2, 2, 0)
+        top = np.where(woody, WOODY, np.where(building, BUILDING, example.ground))[
+            4 :: PATCH_CELLS // 2, 4 :: PATCH_CELLS // 2
+        ]
+        rows, columns = np.nonzero(top != UNKNOWN)
+        views.append(example.embedding[rows // 2, columns // 2])
+        classes.append(top[rows, columns])
+    return LogisticRegression(max_iter=150).fit(
+        np.concatenate(views)[::3].astype(np.float32), np.concatenate(classes)[::3]
+    )
+
+
+def self_labelled(boxed: Example, teacher: Predictor, reader: LogisticRegression) -> Example:
+    """The same image, labelled where an earlier network and the patch reader agree. Edges are left unknown."""
+    shape = boxed.ground.shape
+    above, ground = _predict(boxed.image, teacher)
+    odds = reader.predict_proba(boxed.embedding.reshape(-1, boxed.embedding.shape[2]).astype(np.float32))
+    odds = odds.astype(np.float32).T.reshape(-1, *boxed.embedding.shape[:2])
+    odds = np.stack([cv2.resize(plane, None, fx=PATCH_CELLS, fy=PATCH_CELLS)[: shape[0], : shape[1]] for plane in odds])
+
+    classes = ground.argmax(axis=0).astype(np.uint8)
+    agreed = (ground.max(axis=0) > 0.7) & (np.take_along_axis(odds, classes[None].astype(int), 0)[0] > 0.45)
+    classes[~agreed | (above[0] > 0.3)] = UNKNOWN
+    for plain in (Ground.farmland, Ground.water):
+        classes[ndimage.minimum_filter(odds[plain] > 0.85, 2 * PATCH_CELLS) & (above[0] < 0.3)] = plain
+
+    labels = np.full_like(boxed.above_ground, UNKNOWN)
+    labels[ndimage.minimum_filter(above[0] > 0.8, 7) & (odds[WOODY] > 0.6), 0] = CERTAIN
+    labels[(above[0] < 0.1) & (odds[WOODY] < 0.3), 0] = 0
+    labels[..., 1] = 0  # These landscapes have no field walls to speak of.
+    labels[(above[2] > 0.6) & (odds[BUILDING] > 0.3), 2] = CERTAIN
+    labels[(above[2] < 0.05) & (odds[BUILDING] + odds[Ground.sealed] < 0.2), 2] = 0
+    inside_box = boxed.ground != UNKNOWN
+    labels[inside_box], classes[inside_box] = boxed.above_ground[inside_box], boxed.ground[inside_box]
+    return replace(boxed, above_ground=labels, ground=classes)
+
+
+def _predict(image: np.ndarray, teacher: Predictor) -> tuple[np.ndarray, np.ndarray]:
+    shape = np.array(image.shape[:2]) // IMAGE_SCALE
+    cells = -(-(shape + OVERLAP_CELLS) // STRIDE_CELLS) * STRIDE_CELLS + OVERLAP_CELLS
+    padding = [(OVERLAP_CELLS * IMAGE_SCALE, after * IMAGE_SCALE) for after in cells - shape - OVERLAP_CELLS]
+    nothing = np.full(cells, np.nan, np.float32)
+    observation = Observation(np.pad(image, [*padding, (0, 0)], "reflect"), np.ones(cells, bool), nothing, nothing)
+    prediction = teacher(observation)
+    above, ground = prediction.above, prediction.ground
+    inner = np.s_[:, OVERLAP_CELLS : OVERLAP_CELLS + shape[0], OVERLAP_CELLS : OVERLAP_CELLS + shape[1]]
+    return above[inner] / np.float32(255), ground.repeat(2, 1).repeat(2, 2)[inner] / np.float32(255)

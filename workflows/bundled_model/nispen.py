@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from hedgemap.classes import UNKNOWN
-from hedgemap.model.chips import Example
+from hedgemap.model.examples import Example
 from hedgemap.model.inputs import fine_relief
 from rasters import REGIONS, box_window, cover, read, resample
 

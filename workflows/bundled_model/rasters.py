@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 import rasterio
 
-from hedgemap.classes import UNKNOWN
-from hedgemap.model.chips import CERTAIN
+from hedgemap.classes import CERTAIN, UNKNOWN
 from hedgemap.model.inputs import CELL_M, IMAGE_SCALE
 
 REGIONS = json.loads(Path(__file__).with_name("regions.json").read_text())

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy import ndimage
 
 from hedgemap.classes import UNKNOWN
-from hedgemap.model.chips import Example
+from hedgemap.model.examples import Example
 from hedgemap.model.inputs import fine_relief
 from hedgemap.simulate.camera import Texture, photograph
 from hedgemap.simulate.landscape import build_scene
@@ -28,14 +28,14 @@ def simulated_example(number: int, texture: Texture) -> Example:
     outdated = rng.random() < 0.25
     if outdated:
         image, scene = _years_apart(image, scene, rng)
-    height, relief = random_scan(scene, rng)
+    height, relief = random_scan(scene, rng, blunt=rng.random() < 0.15)
     labels = [cover(mask, True, PIXEL_M) for mask in (scene.woody, scene.wall, scene.building & ~scene.woody)]
-    return Example(np.dstack(labels), nearest(scene.ground, PIXEL_M), image, height, relief, outdated)
+    return Example(np.dstack(labels), nearest(scene.ground, PIXEL_M), image, height, relief, outdated_image=outdated)
 
 
-def random_scan(scene: Scene, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Height and relief on the network's cells."""
-    fine = rng.random() < 0.3
+def random_scan(scene: Scene, rng: Generator, blunt: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Height and relief on the network's cells. A blunt survey is smoothed, and its terrain rides up over hedges."""
+    fine = rng.random() < 0.3 and not blunt
     laser = Laser(
         cell_m=0.5 if fine else 1.0,
         pulses_per_m2=rng.uniform(6, 16) if fine else np.exp(rng.uniform(0, 2.8)),
@@ -49,7 +49,13 @@ def random_scan(scene: Scene, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
         height = cv2.morphologyEx(height, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)) * 0.5 + height * 0.5
     if rng.random() < 0.2:
         height = cv2.GaussianBlur(height, (0, 0), rng.uniform(0.4, 0.9))
-    if rng.random() < 0.3:
+    if blunt:
+        height = cv2.GaussianBlur(height, (0, 0), rng.uniform(0.7, 1.2))
+        lost = np.minimum(height, 2) * np.float32(rng.uniform(0.2, 0.55))
+        height, terrain = height - lost, terrain + cv2.blur(lost, (5, 5)) * np.float32(rng.uniform(0, 0.6))
+        grain = cv2.GaussianBlur(rng.standard_normal(height.shape, dtype=np.float32), (0, 0), 0.9)
+        height, terrain = height + (grain * 0.1 + 0.06).clip(0), terrain + cv2.blur(grain, (3, 3)) * 0.25
+    elif rng.random() < 0.3:
         sward = cv2.GaussianBlur(rng.standard_normal(height.shape, dtype=np.float32), (0, 0), rng.uniform(0.5, 1.2))
         height = np.maximum(height, (sward / sward.std() + 1) * np.float32(rng.uniform(0.02, 0.1)))
     height, terrain = (resample(values, laser.cell_m) for values in (height, terrain))

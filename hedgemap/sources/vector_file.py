@@ -1,4 +1,4 @@
-"""Reads polygons that users supply: areas of interest, exclusions and zones."""
+"""Reads shapes that users supply: areas of interest, zones, labels and examples."""
 
 from pathlib import Path
 
@@ -9,24 +9,35 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from hedgemap.errors import InputError
-from hedgemap.sources.files import PathLike
+from hedgemap.paths import PathLike
 
 _LONGEST_EDGE_M = 200
 
 
 def read_polygons(path: PathLike, option: str, crs: str, assumed_crs: str | None = None) -> geopandas.GeoDataFrame:
-    """Valid polygons in the CRS asked for. `FILE|layername=NAME`, as QGIS writes it, picks a layer."""
+    frame = read_shapes(path, option, crs, assumed_crs, "polygons")
+    if not (shapely.get_dimensions(frame.geometry.values) == 2).all():
+        raise InputError(f"{Path(path).name} holds points or lines. Give {option} polygons.")
+    return frame
+
+
+def read_shapes(
+    path: PathLike, option: str, crs: str, assumed_crs: str | None, wanted: str = "points, lines or polygons"
+) -> geopandas.GeoDataFrame:
+    """Valid shapes in the CRS asked for. `FILE|layername=NAME`, as QGIS writes it, picks a layer."""
     location, _, layer = str(path).partition("|layername=")
-    name = Path(location).name
+    location, name = str(Path(location).expanduser()), Path(location).name
     if not Path(location).exists():
         raise InputError(f"{location} does not exist. Check the path given to {option}.")
     try:
-        frame = geopandas.read_file(location, layer=layer or _only_layer(location, option), on_invalid="fix")
+        frame = geopandas.read_file(location, layer=layer or _only_layer(location, option, wanted), on_invalid="fix")
     except (DataSourceError, DataLayerError):
         raise InputError(f"{path} cannot be read. Give {option} a GeoPackage, Shapefile or GeoJSON file.") from None
+    if not isinstance(frame, geopandas.GeoDataFrame):
+        raise InputError(f"{path} has no geometry. Give {option} {wanted}.")
     frame = frame[~(frame.geometry.isna() | frame.geometry.is_empty)]
-    if frame.empty or not (shapely.get_dimensions(frame.geometry.values) == 2).all():
-        raise InputError(f"{name} holds {'nothing' if frame.empty else 'points or lines'}. Give {option} polygons.")
+    if frame.empty:
+        raise InputError(f"{name} holds nothing. Give {option} {wanted}.")
     if frame.crs is None or frame.crs.is_engineering:
         if assumed_crs is None:
             raise InputError(f"{name} has no coordinate system. Save it with one, or give it with --input-crs.")
@@ -42,10 +53,10 @@ def read_polygons(path: PathLike, option: str, crs: str, assumed_crs: str | None
     return frame.set_geometry(shapes.make_valid(method="structure", keep_collapsed=False))
 
 
-def _only_layer(location: str, option: str) -> str:
+def _only_layer(location: str, option: str, wanted: str) -> str:
     layers = [name for name, kind in pyogrio.list_layers(location) if kind]
     if not layers:
-        raise InputError(f"{Path(location).name} has no geometry. Give {option} polygons.")
+        raise InputError(f"{Path(location).name} has no geometry. Give {option} {wanted}.")
     if len(layers) > 1:
         raise InputError(
             f"{Path(location).name} has the layers {', '.join(layers)}. "

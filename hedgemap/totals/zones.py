@@ -9,15 +9,19 @@ import shapely
 
 from hedgemap.errors import InputError
 from hedgemap.grid import Grid
+from hedgemap.paths import PathLike
 from hedgemap.sources.areas import polygonal
-from hedgemap.sources.files import PathLike
-from hedgemap.sources.polygon_file import read_polygons
+from hedgemap.sources.vector_file import read_polygons
 
 OUTSIDE, WHOLE = "(outside the zones)", "(all)"
 _SLIVER_M, _MOST_SQUARES = 0.5, 5_000_000
 _NAME_FIELDS = ("name", "zone", "nom", "naam", "label", "title")
-_NUDGE = np.array([1.3e-3, 0.9e-3])
-"""Lines are moved this many metres before they are shared out, so that none lies exactly on a boundary."""
+_NUDGE_M = np.array([1.3e-3, 0.9e-3])
+
+
+def nudged(lines: np.ndarray | shapely.Geometry) -> np.ndarray:
+    """Moved a hair before they are shared out, so that none lies exactly on a boundary and counts twice."""
+    return shapely.transform(lines, lambda xy: xy + _NUDGE_M)
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Zones:
 
     names: list[str]
     shapes: np.ndarray
+    are_squares: bool = False
 
     def __post_init__(self) -> None:
         shapely.prepare(self.shapes)
@@ -34,7 +39,7 @@ class Zones:
         """For lines or polygons: a thing, a zone that it meets, and the share of the thing inside that zone."""
         are_lines = len(things) and shapely.get_dimensions(things[0]) == 1
         size = shapely.length if are_lines else shapely.area
-        things = shapely.transform(things, lambda xy: xy + _NUDGE) if are_lines else things
+        things = nudged(things) if are_lines else things
         zone, thing = shapely.STRtree(things).query(self.shapes, "intersects")
         share = np.ones(len(thing))
         cut = ~shapely.contains_properly(self.shapes[zone], things[thing])
@@ -42,7 +47,21 @@ class Zones:
         return thing, zone, share
 
 
-def zones_from_file(path: PathLike, name_field: str | None, crs: str) -> Zones:
+def read_zones(
+    path: PathLike | None, name_field: str | None, side_m: float | None, land: np.ndarray, crs: str, land_name: str
+) -> Zones:
+    """From --zones or --grid, whichever was given."""
+    if path and side_m is not None:
+        raise InputError("--zones and --grid each give zones. Use only one of them.")
+    if not path:
+        return Zones([], np.empty(0, object)) if side_m is None else _from_grid(side_m, land, crs)
+    zones = _from_file(path, name_field, crs)
+    if not shapely.STRtree(land).query(zones.shapes, "intersects").size:
+        raise InputError(f"No zone in {path} meets the land in {land_name}. Check its position and its CRS.")
+    return zones
+
+
+def _from_file(path: PathLike, name_field: str | None, crs: str) -> Zones:
     """Rows that share a name are one zone."""
     frame = read_polygons(path, "--zones", crs)
     file, fields = Path(path).name, [name for name in frame.columns if name != frame.active_geometry_name]
@@ -57,7 +76,7 @@ def zones_from_file(path: PathLike, name_field: str | None, crs: str) -> Zones:
     return Zones(list(merged.index), _without_slivers(merged.geometry.to_numpy().copy(), list(merged.index), file))
 
 
-def zones_from_grid(side_m: float, surveyed: np.ndarray, crs: str) -> Zones:
+def _from_grid(side_m: float, surveyed: np.ndarray, crs: str) -> Zones:
     """The squares of the CRS's own grid that hold surveyed land, named by their south-west corners."""
     if not 0 < side_m < np.inf or shapely.area(shapely.envelope(surveyed)).sum() / side_m**2 > _MOST_SQUARES:
         raise InputError(
@@ -66,7 +85,7 @@ def zones_from_grid(side_m: float, surveyed: np.ndarray, crs: str) -> Zones:
     found = {square for shape in surveyed for square in Grid(crs, side_m).covering(shape.bounds).blocks(1)}
     shapes = np.array([square.box for square in sorted(found, key=lambda square: (square.row, square.column))])
     shapes = shapes[np.unique(shapely.STRtree(shapes).query(surveyed, "intersects")[1])]
-    return Zones([f"E{west:.10g} N{south:.10g}" for west, south, _, _ in shapely.bounds(shapes)], shapes)
+    return Zones([f"E{west:.10g} N{south:.10g}" for west, south, _, _ in shapely.bounds(shapes)], shapes, True)
 
 
 def _without_slivers(shapes: np.ndarray, names: list[str], file: str) -> np.ndarray:

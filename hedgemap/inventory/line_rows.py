@@ -12,12 +12,12 @@ import shapely
 
 from hedgemap.geometry.lines.field import as_xy
 from hedgemap.inventory.hedgerows import Row, Walk, measure_hedgerow, measure_wall
+from hedgemap.inventory.links import habitat_links, habitats
 from hedgemap.inventory.runs import Runs
 from hedgemap.inventory.stations import Ending
 from hedgemap.inventory.trees import LONE
 from hedgemap.settings import Settings
 
-_LEAST_LINKED_PATCH_M2 = 100
 _LEAST_ROW_M = 1.0
 
 
@@ -52,21 +52,26 @@ class CellLines:
     crossing: tuple[tuple[Leg, ...], ...]
     neighbours: tuple[Names, ...]
 
-    def layers(self, woody: pd.DataFrame, settings: Settings) -> dict[str, pd.DataFrame]:
+    def layers(self, woody: pd.DataFrame, settings: Settings, own_classes: Sequence[str]) -> dict[str, pd.DataFrame]:
         """`woody` holds this cell's own pieces of canopy, classed and named as their whole features are."""
         folders = {self.names.folder, *(leg.folder for legs in self.crossing for leg in legs)}
         stored = {folder: load_runs(folder) for folder in folders | {names.folder for names in self.neighbours}}
         own, rows = stored[self.names.folder], defaultdict[str, list[Row]](list)
         inside = [(Leg(self.names.folder, run, False),) for run in range(len(own.runs)) if run not in self.names.lines]
         for legs in (*inside, *self.crossing):
-            self._add_line(rows, legs, stored, settings)
+            self._add_line(rows, legs, stored, settings, own_classes)
         rows["trees"] += _tree_rows(own.trees[own.trees["run"] == LONE], f"T{self.names.cell}", None)
         rows["nodes"] = self._nodes(own)
         rows["links"] = self._links(woody, stored, settings.hedgerows.longest_gap_m)
         return {name: pd.DataFrame(rows[name]) for name in ("hedgerows", "walls", "gaps", "trees", "nodes", "links")}
 
     def _add_line(
-        self, rows: dict[str, list[Row]], legs: Sequence[Leg], stored: dict[Path, Runs], settings: Settings
+        self,
+        rows: dict[str, list[Row]],
+        legs: Sequence[Leg],
+        stored: dict[Path, Runs],
+        settings: Settings,
+        own_classes: Sequence[str],
     ) -> None:
         stations = np.concatenate([_walked(stored[leg.folder].stations_of(leg.run), leg.backwards) for leg in legs])
         if len(stations) < 2 or (walk := Walk(stations)).length_m < _LEAST_ROW_M:
@@ -78,7 +83,7 @@ class CellLines:
             rows["walls"].append(measure_wall(walk) | {"feature_id": name})
             return
         trees = np.concatenate([(found := stored[leg.folder].trees)[found["run"] == leg.run] for leg in legs])
-        row, gaps = measure_hedgerow(walk, trees, settings.hedgerows)
+        row, gaps = measure_hedgerow(walk, trees, settings.hedgerows, own_classes)
         rows["hedgerows"].append(row | {"feature_id": name, "network_id": self.names.network(int(run["network"]))})
         rows["trees"] += _tree_rows(trees, f"{name}_tree", name)
         rows["gaps"] += [
@@ -107,9 +112,7 @@ class CellLines:
 
     def _links(self, woody: pd.DataFrame, stored: dict[Path, Runs], reach_m: float) -> list[Row]:
         """Where a network comes within a gap's length of one of this cell's woods or sizeable patches."""
-        large = (woody["class"] == "woody_patch") & (woody.whole_area_m2 >= _LEAST_LINKED_PATCH_M2)
-        habitats = woody[(woody["class"] == "woodland") | large]
-        if habitats.empty:
+        if habitats(woody).empty:
             return []
         routes, networks = [], []
         for names in (self.names, *self.neighbours):
@@ -118,19 +121,7 @@ class CellLines:
                 places = runs.stations_of(number)["place"]
                 routes.append(shapely.linestrings(as_xy(np.append(places[::8], places[-1]))))
                 networks.append(names.network(int(runs.runs["network"][number])))
-        shapes, lines = habitats.geometry.to_numpy(), np.array(routes, object)
-        habitat, route = shapely.STRtree(lines).query(shapes, "dwithin", reach_m)
-        ways = shapely.shortest_line(shapes[habitat], lines[route])
-        links = pd.DataFrame(
-            {
-                "network_id": np.array(networks, object)[route],
-                "woody_id": habitats.feature_id.to_numpy()[habitat],
-                "class": habitats["class"].to_numpy()[habitat],
-                "distance_m": shapely.length(ways),
-                "geometry": shapely.get_point(ways, 0),
-            }
-        )
-        links = links.sort_values(["woody_id", "network_id", "distance_m"]).drop_duplicates(["woody_id", "network_id"])
+        links = habitat_links(woody, np.array(routes, object), np.array(networks, object), reach_m)
         return [row | {"feature_id": f"L{self.names.cell}_{n}"} for n, row in enumerate(links.to_dict("records"))]
 
 

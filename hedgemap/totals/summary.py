@@ -8,14 +8,14 @@ import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
 
-from hedgemap.errors import InputError
 from hedgemap.geometry.outlines import polygons_of
 from hedgemap.geopackage.reader import Inventory
-from hedgemap.geopackage.schema import LAYERS
-from hedgemap.geopackage.summary_file import check_summary_path, write_summary
+from hedgemap.geopackage.schema import LAYERS, Layer
 from hedgemap.inventory.condition import HEIGHT_CLASSES
-from hedgemap.inventory.zones import OUTSIDE, WHOLE, Zones, zones_from_file, zones_from_grid
-from hedgemap.sources.files import PathLike
+from hedgemap.outputs import named, staged
+from hedgemap.paths import PathLike
+from hedgemap.totals.zone_file import SUFFIXES, write_zones
+from hedgemap.totals.zones import OUTSIDE, WHOLE, Zones, read_zones
 
 _HECTARE_M2 = 10_000
 _TESTS = ("a1", "a2", "b2")
@@ -36,22 +36,18 @@ def summarise(
     overwrite: bool = False,
 ) -> GeoDataFrame:
     """A row for each zone, one for any land outside them, and last the whole. `output` is a .csv or .gpkg."""
-    if zones and grid is not None:
-        raise InputError("--zones and --grid each give zones. Use only one of them.")
     source = Inventory(inventory)
-    if output:
-        check_summary_path(output, overwrite, [inventory, zones])
-    surveyed = np.concatenate([rows.geometry.to_numpy() for rows in source.batches("coverage")])
-    parts = Zones([], np.empty(0, object))
-    if zones:
-        parts = zones_from_file(zones, zone_field, source.crs)
-        if not shapely.STRtree(surveyed).query(parts.shapes, "intersects").size:
-            raise InputError(
-                f"No zone in {zones} meets the land in {source.path.name}. Check its position and its CRS."
-            )
-    elif grid is not None:
-        parts = zones_from_grid(grid, surveyed, source.crs)
+    source.warn_of_waiting_verdicts()
+    parts = read_zones(zones, zone_field, grid, source.surveyed, source.crs, source.path.name)
+    if not output:
+        return zone_totals(source, parts)
+    with staged(named(output, *SUFFIXES), overwrite, [inventory, zones]) as path:
+        summary = zone_totals(source, parts)
+        write_zones(summary, path, "summary")
+    return summary
 
+
+def zone_totals(source: Inventory, parts: Zones) -> GeoDataFrame:
     sums: dict[str, np.ndarray] = {}
     for shapes, amounts in _amounts(source):
         thing, zone, share = parts.share_out(shapes)
@@ -64,11 +60,8 @@ def summarise(
     table.insert(0, "zone", [*parts.names, OUTSIDE, WHOLE])
     summary = GeoDataFrame(_with_ratios(table), geometry=[*parts.shapes, None, None], crs=source.crs)
     nothing_outside = not parts.names or table.iloc[-2, 1:].max() < 0.005
-    unsurveyed_squares = np.flatnonzero(table.surveyed_ha[:-2] == 0).tolist() if grid else []
-    summary = summary.drop(unsurveyed_squares + [len(table) - 2] * int(nothing_outside)).reset_index(drop=True)
-    if output:
-        write_summary(summary, output)
-    return summary
+    unsurveyed_squares = np.flatnonzero(table.surveyed_ha[:-2] == 0).tolist() if parts.are_squares else []
+    return summary.drop(unsurveyed_squares + [len(table) - 2] * int(nothing_outside)).reset_index(drop=True)
 
 
 def _amounts(source: Inventory) -> Iterator[Amounts]:
@@ -77,9 +70,9 @@ def _amounts(source: Inventory) -> Iterator[Amounts]:
         ("coverage", [], lambda rows: {"surveyed_ha": True}),
         ("hedgerows", _HEDGEROW_FIELDS, _hedgerow_totals),
         ("walls", [], lambda rows: {"wall_m": True}),
-        ("woody", ["class"], lambda rows: _by_class(rows, "woody")),
+        ("woody", ["class"], lambda rows: _by_class(rows, source.schema["woody"])),
         ("buildings", [], lambda rows: {"buildings_ha": True}),
-        ("ground", ["class"], lambda rows: _by_class(rows, "ground")),
+        ("ground", ["class"], lambda rows: _by_class(rows, source.schema["ground"])),
     ):
         if layer in source.layers:
             for rows in chain([pd.DataFrame(columns=[*fields, "geometry"])], source.batches(layer, fields)):
@@ -96,10 +89,8 @@ def _sized(rows: pd.DataFrame, counted: Mapping[str, object]) -> Amounts:
     )
 
 
-def _by_class(rows: pd.DataFrame, layer: str) -> dict[str, object]:
-    return {
-        f"{'unknown_ground' if name == 'unknown' else name}_ha": rows["class"] == name for name in LAYERS[layer].colours
-    }
+def _by_class(rows: pd.DataFrame, layer: Layer) -> dict[str, object]:
+    return {f"{'unknown_ground' if name == 'unknown' else name}_ha": rows["class"] == name for name in layer.colours}
 
 
 def _hedgerow_totals(rows: pd.DataFrame) -> dict[str, object]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hedgemap.geopackage.schema import LAYERS, Layer
+from hedgemap.geopackage.schema import Layer
 
 _DETAILS = ("nodes", "links")
 _APART = "among_buildings"
@@ -28,7 +28,8 @@ class Totals:
 
 
 class Tally:
-    def __init__(self) -> None:
+    def __init__(self, layers: list[Layer]) -> None:
+        self._layers = layers
         self._sums: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(3))
 
     def add(self, layer: Layer, table: pa.Table) -> None:
@@ -44,7 +45,7 @@ class Tally:
             self._sums[layer.name, name] += measures[:, classes == name].sum(axis=1)
 
     def totals(self, path: Path) -> Totals:
-        order = [(layer.name, name) for layer in LAYERS.values() for name in (*layer.colours, _APART)]
+        order = [(layer.name, name) for layer in self._layers for name in (*layer.colours, _APART)]
         rows = [(*key, *self._sums[key]) for key in order if key in self._sums]
         table = pd.DataFrame(rows, columns=["layer", "class", "count", "area_m2", "length_m"])
         return Totals(path, table.astype({"count": int}))

@@ -1,0 +1,1 @@
+"""The review loop: samples, estimates, corrections and the report."""

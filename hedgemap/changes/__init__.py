@@ -1,0 +1,1 @@
+"""Real change between two inventories."""

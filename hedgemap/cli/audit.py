@@ -1,0 +1,79 @@
+"""`hedgemap audit sample`, `estimate` and `apply`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Context, Option
+
+import hedgemap
+from hedgemap.cli import options as o
+
+
+@o.sharing("overwrite")
+def sample(
+    context: Context,
+    inventory: o.Inventory,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="OUT.gpkg", help="Add it to a copy instead.")
+    ] = None,
+    points: Annotated[int, Option(metavar="N", help="To be classed, for areas and accuracy.")] = 600,
+    squares: Annotated[int, Option(metavar="N", help="Of 1 ha, to be digitised, for hedgerow length.")] = 150,
+    queue: Annotated[int, Option(metavar="N", help="Doubtful features, to be checked.")] = 200,
+    seed: o.Seed = 0,
+) -> None:
+    """Add a random sample, and a queue of doubtful features, to an inventory."""
+    from hedgemap.cli.display import say
+
+    drawn = hedgemap.audit_sample(
+        inventory, output, points=points, squares=squares, queue=queue, seed=seed, overwrite=context.params["overwrite"]
+    )
+    say(f"{drawn.path} has {drawn.points} points, {drawn.squares} squares and {drawn.queue} doubtful features.")
+    say('In QGIS, choose Project > Open From > GeoPackage, then "sample" or "queue".')
+
+
+def estimate(inventory: o.Inventory) -> None:
+    """Give accuracy, and corrected areas and hedgerow length, with 95% intervals."""
+    from pandas import DataFrame
+
+    from hedgemap.cli.display import interval, number, say, show_table
+
+    result = hedgemap.audit_estimate(inventory)
+    if result.classes is not None and result.overall:
+        rows = {
+            name: {
+                "Mapped (ha)": number(row.mapped),
+                "Estimated (ha)": interval(row.area, row.area_margin),
+                "User's": interval(row.users, row.users_margin),
+                "Producer's": interval(row.producers, row.producers_margin),
+            }
+            for name, row in result.classes.iterrows()
+        }
+        show_table(DataFrame(rows).T.rename_axis("Seen from above"), headings=False)
+        overall = interval(100 * result.overall.value, 100 * result.overall.margin)
+        say(f"Overall accuracy: {overall}%, from {result.points} points.")
+    if result.hedgerow_m and result.mapped_hedgerow_m is not None:
+        length = interval(result.hedgerow_m.value / 1000, result.hedgerow_m.margin / 1000)
+        mapped = number(result.mapped_hedgerow_m / 1000)
+        say(f"Hedgerow: {length} km, from {result.squares} squares; {mapped} km was mapped.")
+    for caution in result.cautions:
+        say(caution)
+
+
+@o.sharing(*o.HEIGHTS, "input_crs", "overwrite")
+def apply(
+    context: Context,
+    inventory: o.Inventory,
+    output: o.Output,
+    onto: Annotated[Path | None, Option(metavar="LATER.gpkg", help="Correct this later run instead.")] = None,
+) -> None:
+    """Make a corrected inventory from a reviewer's edits. Give heights to have what was drawn measured."""
+    from hedgemap.cli.display import progress_bars, say
+
+    heights = o.gather(hedgemap.Survey, context) if any(context.params[name] for name in o.HEIGHTS) else None
+    with progress_bars() as progress:
+        options = o.gather(hedgemap.Options, context, progress=progress)
+        applied = hedgemap.audit_apply(inventory, output, options, onto=onto, heights=heights)
+    say(", ".join(f"{count:,} {review}" for review, count in applied.reviews.items()) + ".")
+    if applied.unmatched:
+        say(f"{applied.unmatched:,} of these found nothing to act on in {onto}.")
+    say(f"Wrote {output}")

@@ -1,0 +1,110 @@
+"""`hedgemap train`, `hedgemap learn` and `hedgemap evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+import hedgemap
+from hedgemap.cli import options as o
+from hedgemap.errors import InputError
+
+_LABELS = Option(metavar="P", help="Shapes with a class, a class raster, or a corrected inventory. Repeats.")
+
+
+@o.sharing(*o.SURVEY, *o.LABELS, *o.PLACE, *o.RUN)
+def train(
+    context: Context,
+    output: o.ModelOutput,
+    labels: Annotated[list[str] | None, _LABELS] = None,
+    model: o.Model = None,
+    encoder: Annotated[str | None, Option(metavar="NAME", help="Build a new network on this timm ViT.")] = None,
+    depth: Annotated[int, Option(metavar="N", help="How many of that ViT's blocks to keep.")] = 5,
+    steps: Annotated[int | None, Option(metavar="N", help="[default: 500, or 4000 with --encoder]")] = None,
+    credit: Annotated[list[str] | None, Option(metavar="TEXT", help="Whose data it is, kept in the model.")] = None,
+    seed: o.Seed = 0,
+    device: o.Device = "auto",
+) -> None:
+    """Fine-tune the network on labels or, with none, on what the LiDAR says of the imagery."""
+    from hedgemap.cli.display import progress_bars, say, show_table
+
+    with progress_bars() as progress:
+        trained = hedgemap.train(
+            o.gather(hedgemap.Survey, context),
+            output,
+            o.gather(hedgemap.Labels, context, files=labels),
+            o.gather(hedgemap.Options, context, progress=progress),
+            o.gather(hedgemap.Training, context),
+            model=model,
+            device=device,
+        )
+    say(
+        f"Trained on {trained.trained_blocks} blocks of {trained.block_m:g} m; scored on {trained.held_out_blocks} more:"
+    )
+    show_table(trained.scores)
+    say(f"Wrote {output}")
+
+
+@o.sharing(*o.SURVEY, *o.LABELS, "crs", "input_crs", "settings", *o.RUN)
+def learn(
+    context: Context,
+    labels: Annotated[list[str], _LABELS],
+    output: o.ModelOutput,
+    model: o.Model = None,
+    features: Annotated[
+        list[str] | None,
+        Option(
+            metavar="GROUP", help="Use only these: bands, indices, fractions, height, roughness, embedding, network."
+        ),
+    ] = None,
+    seed: o.Seed = 0,
+    device: o.Device = "auto",
+) -> None:
+    """Make a better model from a few labelled points or polygons, with classes of your own if you like."""
+    from hedgemap.cli.display import progress_bars, say, show_table
+
+    with progress_bars() as progress:
+        survey, options = o.gather(hedgemap.Survey, context), o.gather(hedgemap.Options, context, progress=progress)
+        given = o.gather(hedgemap.Labels, context, files=labels)
+        learnt = hedgemap.learn(
+            survey, given, output, options, model=model, device=device, feature_groups=features or (), seed=seed
+        )
+    for target, lesson in learnt.lessons.items():
+        say(f"{target.capitalize()}, with examples held out in {lesson.block_m:g} m blocks:")
+        show_table(lesson.kappa.rename_axis("classifier").to_frame("kappa"))
+        show_table(lesson.confusion.rename_axis("true \\ mapped"), headings=False)
+        if not lesson.used:
+            say(f"The network alone does as well, so {target} is left to it.")
+    say(f"Wrote {output}")
+
+
+@o.sharing(*o.SURVEY, *o.LABELS, *o.PLACE, *o.RUN)
+def evaluate(
+    context: Context,
+    reference: Annotated[list[str], Option(metavar="P", help="Shapes with a class, a class raster, or an inventory.")],
+    inventory: Annotated[Path | None, Argument(metavar="[INVENTORY]", help="Or give a survey to be mapped.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="OUT.png", help="Draw the errors.")] = None,
+    tolerance: Annotated[float, Option(metavar="METRES", help="How near a line must be to count.")] = 4,
+    model: o.Model = None,
+    device: o.Device = "auto",
+) -> None:
+    """Score an inventory, or a model on a survey, against a reference."""
+    from hedgemap.cli.display import progress_bars, say, show_table
+
+    if inventory and any(context.params[name] for name in (*o.SURVEY, "model", "aoi", "exclude", "crs", "settings")):
+        raise InputError(f"{inventory} is already mapped. Give either an inventory, or a survey and how to map it.")
+    with progress_bars() as progress:
+        result = hedgemap.evaluate(
+            inventory or o.gather(hedgemap.Survey, context),
+            o.gather(hedgemap.Labels, context, files=reference),
+            output,
+            o.gather(hedgemap.Options, context, progress=progress),
+            model=model,
+            device=device,
+            tolerance=tolerance,
+        )
+    show_table(result.classes.drop(columns="agreed_ha"))
+    show_table(result.lines.T.rename_axis("lines"), headings=False)
+    show_table(result.confidence)
+    if output:
+        say(f"Wrote {output}")

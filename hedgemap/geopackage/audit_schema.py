@@ -1,0 +1,79 @@
+"""The layers that an audit adds to an inventory."""
+
+from hedgemap.geopackage.schema import NOTE, REVIEWED, Field, Layer, classes_of, verdict_field
+
+OPEN = "open"
+"""Land with no canopy or roof, whose ground was not classed."""
+_NUMBER = Field("number", int, "Number", "In a random order, so that stopping early leaves a random sample.")
+_LAYER = Field("layer", str, "Layer", "That the feature is in.")
+_FEATURE = Field("feature_id", str, "Feature", "Its id there.")
+
+SAMPLE_SQUARES = Layer(
+    "sample_squares",
+    "MultiPolygon",
+    "Random squares, in which the reviewer draws every hedgerow.",
+    (_NUMBER, Field("done", bool, "Done", "Every hedgerow is drawn, even if there are none.", editable=True), NOTE),
+    {"": "#ffe600"},
+)
+SAMPLE_LINES = Layer("sample_lines", "LineString", "The hedgerows that the reviewer draws.", (NOTE,), {"": "#ff00c8"})
+SAMPLE_KEY = Layer(
+    "sample_key",
+    "",
+    "What the map said of each point and square. It is in no project, so that the reviewer is not led.",
+    (
+        Field("layer", str, "Layer", "`sample_points` or `sample_squares`."),
+        _NUMBER,
+        Field("stratum", str, "Stratum", "The mapped class of a point; `empty`, `sparse` or `dense` for a square."),
+        Field("mapped_m", float, "Mapped length", "Of hedgerow in a square.", "m", None),
+        Field("shape", bytes, "Shape", "As it was drawn, in WKB."),
+    ),
+)
+REVIEWS = Layer(
+    "reviews",
+    "Unknown",
+    "Every correction that `audit apply` has made, rejections included, by which they carry over to a later run.",
+    (
+        Field("round", int, "Round", "Which `audit apply` made it."),
+        _LAYER,
+        _FEATURE,
+        Field("review", str, "Review", "As in the other layers, or `rejected`. Null for a note alone."),
+        Field("class", str, "Class", "That the reviewer gave or accepted."),
+        Field("note", str, "Note", "The reviewer's own words."),
+        Field("original", bytes, "Original", "The shape before the correction, in WKB. Null if it was drawn."),
+    ),
+)
+
+
+def sample_points(classes: tuple[str, ...]) -> Layer:
+    answer = Field("answer", str, "What is here", "As seen from above.", editable=True, choices=classes)
+    return Layer(
+        "sample_points", "Point", "Random points for the reviewer to class.", (_NUMBER, answer, NOTE), {"": "#ffe600"}
+    )
+
+
+def visible_classes(schema: dict[str, Layer], mapped: set[str]) -> tuple[str, ...]:
+    """What a point can be, in an inventory that has the `mapped` layers."""
+    names = [
+        name for layer in ("woody", "buildings", "ground") if layer in mapped for name in classes_of(schema[layer])
+    ]
+    return (*(name for name in names if name != "unknown"), OPEN)
+
+
+def queue(schema: dict[str, Layer]) -> Layer:
+    classes = dict.fromkeys(name for layer in REVIEWED[:4] for name in classes_of(schema[layer]))
+    return Layer(
+        "queue",
+        "Point",
+        "The doubtful features, worst first. A verdict here counts as one on the feature.",
+        (
+            Field("rank", int, "Rank", "1 is the most doubtful."),
+            Field("reason", str, "Reason", "Why it is in the queue."),
+            Field("doubt", float, "Doubt", "From 0 to 1.", decimals=3),
+            _LAYER,
+            _FEATURE,
+            Field("class", str, "Class", "As mapped."),
+            verdict_field(list(classes)),
+            NOTE,
+        ),
+        {"": "#ff3000"},
+    )

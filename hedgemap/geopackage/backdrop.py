@@ -1,0 +1,81 @@
+"""Where the rasters beneath a map are, relative to its GeoPackage, so that the two can be moved together."""
+
+import os
+from pathlib import Path
+from typing import TypedDict
+from urllib.parse import urlsplit
+
+import numpy as np
+
+from hedgemap.errors import InputError
+from hedgemap.grid import Grid
+from hedgemap.sources import imagery
+from hedgemap.sources.delivery import Delivery
+from hedgemap.sources.files import File
+from hedgemap.sources.imagery import ImageDecoder
+from hedgemap.sources.mosaic import Mosaic, Sheet
+from hedgemap.sources.raster import read_raster_header
+
+MOST_FILES = 500
+
+
+class Backdrop(TypedDict):
+    location: str
+    member: str
+    crs: str
+    bands: list[int]
+    """Red, green and blue; or one band of heights, to be shown as relief."""
+    white: float
+
+
+def describe_backdrop(delivery: Delivery, geopackage: Path) -> list[Backdrop]:
+    """The imagery, or else the heights. A URL with a query or a password may be secret, and is left out."""
+    sheets = (delivery.mosaics.get("--imagery") or delivery.heights.above).sheets
+    described = []
+    for sheet in sheets if len(sheets) <= MOST_FILES else ():
+        file, decoder = sheet.raster.file, sheet.decoder
+        if not (file.is_url and (urlsplit(file.location).query or "@" in urlsplit(file.location).netloc)):
+            bands, white = (decoder.bands, decoder.white) if isinstance(decoder, ImageDecoder) else ((1,), 0)
+            location = file.location if file.is_url else _relative(Path(file.location), geopackage)
+            described.append(
+                Backdrop(
+                    location=location, member=file.member, crs=sheet.raster.crs, bands=list(bands), white=float(white)
+                )
+            )
+    return described
+
+
+def moved(backdrop: list[Backdrop], source: Path, target: Path) -> list[Backdrop]:
+    """The backdrop of one GeoPackage, for another."""
+    return [
+        one if File(one["location"]).is_url else one | {"location": _relative(source.parent / one["location"], target)}
+        for one in backdrop
+    ]
+
+
+def open_imagery(backdrop: list[Backdrop], geopackage: Path, crs: str) -> Mosaic:
+    """Whichever of the colour files are still on this machine. Nothing is fetched on a passed-on file's word."""
+    sheets = []
+    for one in backdrop:
+        path = geopackage.absolute().parent / one["location"]
+        if len(one["bands"]) == 3 and path.is_file():
+            try:
+                raster = read_raster_header(File(str(path), one["member"]), one["crs"], imagery.COARSEST_PIXEL_M)
+            except InputError:
+                continue
+            red, green, blue = one["bands"]
+            sheets.append(Sheet(raster, ImageDecoder((red, green, blue), None, one["white"])))
+    return Mosaic(sheets, crs)
+
+
+def read_image(images: Mosaic, grid: Grid) -> np.ndarray:
+    """RGB bytes, white where there is no imagery."""
+    image, seen = images.read(grid, imagery.BLANK)
+    image[~seen] = 255
+    return image
+
+
+def _relative(path: Path, geopackage: Path) -> str:
+    folder = geopackage.absolute().parent.resolve()
+    path = path.parent.resolve() / path.name
+    return "./" + Path(os.path.relpath(path, folder)).as_posix() if path.drive == folder.drive else path.as_posix()

@@ -1,0 +1,58 @@
+"""The layers that `change` and `similar` write."""
+
+from hedgemap.geopackage.schema import Field, Layer
+
+_OLD_ID = Field("old_id", str, "Old feature", "Its `feature_id` in the older inventory.")
+_NEW_ID = Field("new_id", str, "New feature", "Its `feature_id` in the newer inventory.")
+
+CHANGES = Layer(
+    "changes",
+    "LineString",
+    "Stretches of hedgerow that both surveys cover, cut on the 1 km grid. All but `gained` follow the old line.",
+    (
+        Field("change", str, "Change", "What became of it."),
+        Field("length_m", float, "Length", "Of this stretch.", "m", None),
+        Field(
+            "height_change_m", float, "Height change", "Less the bias between the surveys. Null if not comparable.", "m"
+        ),
+        _OLD_ID,
+        _NEW_ID,
+    ),
+    {"lost": "#e3170d", "gained": "#1565ff", "taller": "#1a9850", "lower": "#ff9900", "unchanged": "#8a8a8a"},
+    "change",
+)
+AREA_CHANGES = Layer(
+    "area_changes",
+    "Polygon",
+    "Woodland and patches where the other survey has no canopy of any class.",
+    (
+        Field("change", str, "Change", "What became of it."),
+        Field("class", str, "Class", "`woodland` or `woody_patch`, in the survey that has it."),
+        Field("area_m2", float, "Area", "Of this row.", "m²", None),
+    ),
+    {"lost": "#e3170d", "gained": "#1565ff"},
+    "change",
+)
+ID_LINKS = Layer(
+    "id_links",
+    "",
+    "Which old and new features are the same. One can have several links.",
+    (
+        Field("layer", str, "Layer", "`hedgerows` or `woody`."),
+        _OLD_ID,
+        _NEW_ID,
+        Field("shared", float, "Shared", "Metres of hedgerow, or square metres of canopy."),
+    ),
+)
+MATCHES = Layer(
+    "matches",
+    "Polygon",
+    "The cells that are most like the examples.",
+    (
+        Field("rank", int, "Rank", "1 is the most alike."),
+        Field("score_deg", float, "Score", "What it is ranked by: `like_deg`, less `unlike_deg` if there is one.", "°"),
+        Field("like_deg", float, "Angle to the examples", "From their mean direction.", "°"),
+        Field("unlike_deg", float, "Angle to the counter-examples", "From the nearest of them.", "°"),
+    ),
+    {"": "#ff00c8"},
+)

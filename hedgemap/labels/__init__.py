@@ -1,0 +1,1 @@
+"""The labels that people hold, read for training, learning and scoring."""

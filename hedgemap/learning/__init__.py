@@ -1,0 +1,1 @@
+"""Adapting from a few examples: classical learners, and what embeddings answer."""

@@ -1,0 +1,86 @@
+"""What `learn` adds to a model: committees that revise the network's probabilities."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, BadZipFile
+
+import cv2
+import numpy as np
+import skops.io
+from safetensors import safe_open
+from skops.io.exceptions import UntrustedTypesFoundException
+
+from hedgemap.classes import ABOVE_GROUND, Ground
+from hedgemap.errors import InputError
+from hedgemap.learning.committee import Committee
+from hedgemap.learning.features import at_pixels, columns_of, pixel_features
+from hedgemap.model.card import LEARNER_TENSOR
+from hedgemap.model.inputs import Observation, Prediction
+
+GROUND = "ground"
+_TRUSTED = [
+    "hedgemap.learning.adapter.ResidualAdapter",
+    "hedgemap.learning.committee.Committee",
+    "hedgemap.learning.learner.Learner",
+    "hedgemap.learning.mistakes.Mistakes",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.tree._tree.Tree",
+]
+_SMOOTHING_PIXELS = 2
+
+
+def network_odds(features: np.ndarray, target: str, ground_count: int) -> np.ndarray:
+    """The network's probabilities for a committee: of each ground class, or of absence and presence."""
+    ground, above = np.hsplit(features[:, columns_of("network")].clip(0, 1), [len(Ground)])
+    if target == GROUND:
+        return np.pad(ground, [(0, 0), (0, ground_count - len(Ground))])
+    present = above[:, ABOVE_GROUND.index(target)]
+    return np.column_stack([1 - present, present])
+
+
+@dataclass
+class Learner:
+    committees: dict[str, Committee]
+    """For the `GROUND`, and for classes above it."""
+    ground_count: int
+    needs_heights: bool
+
+    def revise(self, observation: Observation, prediction: Prediction) -> Prediction:
+        """Land that lacks a source which the examples had keeps the network's answer."""
+        usable = at_pixels(observation.seen & (np.isfinite(observation.height) | (not self.needs_heights)))
+        features, fade = pixel_features(observation, prediction)[usable], prediction.fade
+        above, ground = prediction.above.astype(np.float32), prediction.ground.astype(np.float32)
+        ground = np.pad(ground, [(0, self.ground_count - len(ground)), (0, 0), (0, 0)])
+        finer_fade = cv2.resize(fade, observation.seen.shape[::-1])
+        for target, committee in self.committees.items() if usable.any() else ():
+            network = network_odds(features, target, self.ground_count)
+            change = np.zeros((network.shape[1], *usable.shape), np.float32)
+            change[:, usable] = (committee.revise(features, network) - network).T
+            if target == GROUND:
+                ground += np.stack([cv2.resize(plane, fade.shape[::-1]) for plane in change]) * fade
+            else:
+                # Smoothed, a change acts on a field or a roof but cannot wipe out a thin hedge.
+                smooth = cv2.GaussianBlur(change[1], (0, 0), _SMOOTHING_PIXELS)
+                above[ABOVE_GROUND.index(target)] += cv2.resize(smooth, finer_fade.shape[::-1]) * finer_fade
+        ground = ground.clip(0)
+        ground *= fade / ground.sum(axis=0).clip(1e-3)
+        above = np.minimum(above, np.maximum(finer_fade, prediction.above))
+        above, ground = (values.round().clip(0, 255).astype(np.uint8) for values in (above, ground))
+        return Prediction(above, ground, prediction.embedding)
+
+    def as_bytes(self) -> np.ndarray:
+        return np.frombuffer(skops.io.dumps(self, compression=ZIP_DEFLATED), np.uint8)
+
+
+@lru_cache(maxsize=1)
+def load_learner(path: Path, digest: str) -> Learner:
+    """Loaded once in each worker. skops builds only the types that are trusted, and runs no code from the file."""
+    with safe_open(path, "numpy") as tensors:
+        stored = tensors.get_tensor(LEARNER_TENSOR).tobytes()
+    try:
+        return skops.io.loads(stored, trusted=_TRUSTED)
+    except (UntrustedTypesFoundException, BadZipFile):
+        raise InputError(
+            f"{path} holds something that hedgemap does not put in a model. Make it again with learn."
+        ) from None

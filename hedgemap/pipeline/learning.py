@@ -1,0 +1,148 @@
+"""`learn`: from a few labelled points or polygons, a model that `map` accepts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from hedgemap.classes import ABOVE_GROUND, CERTAIN, UNKNOWN
+from hedgemap.errors import InputError
+from hedgemap.grid import Grid
+from hedgemap.labels.files import open_labels
+from hedgemap.labels.label_set import LabelSet
+from hedgemap.learning import features
+from hedgemap.learning.teaching import MOST_PER_CLASS, Lesson, Pixels, stratified, teach
+from hedgemap.model.card import save_with_learner
+from hedgemap.model.inputs import CELL_M
+from hedgemap.options import Labels, Options, Survey
+from hedgemap.outputs import named
+from hedgemap.paths import PathLike, Paths
+from hedgemap.pipeline import elevation
+from hedgemap.pipeline.evidence import BLOCK_CELLS
+from hedgemap.pipeline.job import Job, start_job
+from hedgemap.pipeline.segmentation import Look, Model, checked_model
+from hedgemap.sources.areas import Region
+from hedgemap.sources.delivery import Delivery, open_survey
+
+MOST_BLOCKS = 500
+_RANDOM_PIXELS = 4000
+
+
+@dataclass(frozen=True)
+class Learnt:
+    path: Path
+    lessons: dict[str, Lesson]
+    """For the `ground`, and for `woody` and `building` if they were labelled."""
+
+
+@dataclass(frozen=True)
+class DescribePixels:
+    look: Look
+    pixels: tuple[int, ...]
+    """Flat indices in the block, at the features' pixel size."""
+
+    def run(self, folder: Path) -> None:
+        observation, prediction = self.look.predict()
+        own = self.look.block.at(features.PIXEL_M).within(self.look.grid.at(features.PIXEL_M))
+        planes = {
+            "features": features.pixel_features(observation, prediction),
+            "seen": features.at_pixels(observation.seen),
+            "measured": features.at_pixels(np.isfinite(observation.height)),
+        }
+        chosen = np.divmod(self.pixels, self.look.block.width // features.STEP_CELLS)
+        np.savez(
+            folder / "pixels.npz", allow_pickle=False, **{name: plane[own][chosen] for name, plane in planes.items()}
+        )
+
+
+def learn(
+    survey: Survey,
+    labels: Labels | Paths,
+    output: PathLike,
+    options: Options | None = None,
+    *,
+    model: PathLike | None = None,
+    device: str = "auto",
+    feature_groups: Sequence[str] = (),
+    seed: int = 0,
+) -> Learnt:
+    """Write the model's network together with classifiers that correct it."""
+    options, base, path = options or Options(), checked_model(model, device), named(output, ".safetensors")
+    groups = list(feature_groups or features.GROUPS)
+    if strange := set(groups) - set(features.GROUPS):
+        raise InputError(f"--features {min(strange)} is not known. Choose from {', '.join(features.GROUPS)}.")
+    if not survey.imagery:
+        raise InputError("learn needs imagery. Give --imagery, or use train for heights alone.")
+    if base.learnt_from:
+        raise InputError(f"{base.path.name} was itself made by learn. Give all the labels at once, and leave it out.")
+    if path.resolve() == base.path.resolve() or seed < 0:
+        raise InputError(
+            f"--seed is {seed}. Give 0 or more."
+            if seed < 0
+            else f"{path} is the model to start from. Give the output another name."
+        )
+    with start_job([path], options) as job:
+
+        def stages(delivery: Delivery) -> Learnt:
+            given = open_labels(labels, "--labels", delivery.crs, job.catalogue, own=True)
+            given.check_within(delivery.footprints["--imagery"], "the imagery")
+            pixels, with_heights = _gather(job, survey, delivery, given, base, seed)
+            job.engine.report("Learning", 0, 1)
+            learner, lessons = teach(pixels, given.ground_names, groups, with_heights, seed)
+            facts = {"own_classes": given.own_classes, "learnt_from": ["imagery", "heights"][: 1 + with_heights]}
+            save_with_learner(base.path, job.staged(path), learner.as_bytes(), facts)
+            job.engine.report("Learning", 1, 1)
+            return Learnt(path, lessons)
+
+        return job.carry_out(partial(open_survey, survey, options), stages)
+
+
+def _gather(
+    job: Job, survey: Survey, delivery: Delivery, labels: LabelSet, base: Model, seed: int
+) -> tuple[Pixels, bool]:
+    """The pixels, and whether they have heights."""
+    rng, images = np.random.default_rng(seed), delivery.footprints["--imagery"]
+    blocks = labels.blocks(Grid(delivery.crs, CELL_M), BLOCK_CELLS, images)
+    blocks = [blocks[number] for number in np.sort(rng.permutation(len(blocks))[:MOST_BLOCKS])]
+    chosen = [_choose(block, labels, _RANDOM_PIXELS // len(blocks), rng) for block in blocks]
+    near = replace(delivery, region=Region(shapely.union_all([block.box for block in blocks])))
+    heights = elevation.prepare_heights(near, job.engine, job.settings.lidar.resolution_m, survey.reclassify)
+    tasks = (
+        DescribePixels(Look.at(block, near, heights, base), tuple(pixels.tolist()))
+        for block, (pixels, *_) in zip(blocks, chosen, strict=True)
+    )
+    described = [
+        dict(np.load(folder / "pixels.npz")) for folder in job.engine.run("Looking at the examples", tasks, len(blocks))
+    ]
+    rows, seen, measured = (
+        np.concatenate([one[name] for one in described]) for name in ("features", "seen", "measured")
+    )
+    with_heights = bool(measured[seen].sum() > seen.sum() / 2)
+    usable = seen & (measured | (not with_heights))
+    _, xy, above, ground = (np.concatenate(parts)[usable] for parts in zip(*chosen, strict=True))
+    if (ground == UNKNOWN).all() and (above == UNKNOWN).all():
+        raise InputError("The labels lie only where the survey has no data. Check their position and their CRS.")
+    return Pixels(rows[usable], xy, above, ground), with_heights
+
+
+def _choose(block: Grid, labels: LabelSet, random_count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Flat indices, places and labels: of some pixels of each class, then of some taken at random."""
+    above, ground = labels.read(block)
+    coarse, step = block.at(features.PIXEL_M), features.STEP_CELLS
+    stacked = np.dstack([above, ground]).reshape(coarse.height, step, coarse.width, step, -1)
+    # Adding 1 turns UNKNOWN into 0, so that one labelled cell is enough to label its pixel.
+    highest, lowest = (stacked + np.uint8(1)).max(axis=(1, 3)) - np.uint8(1), stacked.min(axis=(1, 3))
+    known = np.where(highest == lowest, lowest, np.uint8(UNKNOWN)).reshape(-1, len(ABOVE_GROUND) + 1)
+    kinds = np.where(
+        (known == UNKNOWN).all(axis=1),
+        UNKNOWN,
+        known[:, -1].astype(int) + 256 + 512 * ((known[:, :-1] == CERTAIN) @ [1, 2, 4]),
+    )
+    given, around = stratified(kinds, MOST_PER_CLASS, rng), rng.choice(len(known), random_count, replace=False)
+    pixels = np.append(given, around)
+    known = np.vstack([known[given], np.full_like(known[around], UNKNOWN)])
+    rows, columns = np.divmod(pixels, coarse.width)
+    return pixels, np.column_stack(coarse.to_map(columns + 0.5, rows + 0.5)), known[:, :-1], known[:, -1]

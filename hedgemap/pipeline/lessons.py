@@ -1,0 +1,88 @@
+"""What `train` teaches and examines: a user's labels, or what their LiDAR says of their imagery."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+from hedgemap.classes import ABOVE_GROUND, CERTAIN, UNKNOWN
+from hedgemap.grid import Grid
+from hedgemap.labels.agreement import Agreement
+from hedgemap.labels.names import GROUND
+from hedgemap.land import GROUND_PIXEL_M, Source
+from hedgemap.model.examples import Example
+from hedgemap.model.inputs import CELL_M
+from hedgemap.pipeline.evidence import Segmentation
+from hedgemap.pipeline.segmentation import observe
+from hedgemap.sources.heights import Heights
+from hedgemap.sources.mosaic import Mosaic
+
+_SURE, _SURE_NOT = 0.85 * 255, 0.1 * 255
+_EDGE_CELLS = 3
+
+
+class Lesson(Protocol):
+    def read(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+        """Labels as `Example` holds them: above the ground, and of the ground."""
+
+
+def sure_labels(segmentation: Segmentation, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """What a model is sure of."""
+    *above, sources = segmentation.read_above(grid)
+    odds = np.dstack(above)
+    labels = np.where(odds > _SURE, CERTAIN, np.where(odds < _SURE_NOT, 0, UNKNOWN)).astype(np.uint8)
+    labels[sources == 0] = UNKNOWN
+    ground = segmentation.read_ground(grid.at(GROUND_PIXEL_M)).repeat(2, 1).repeat(2, 2)
+    sure = (ground.max(axis=0) > _SURE) & (sources & Source.imagery.value > 0)
+    return labels, np.where(sure, ground.argmax(axis=0), UNKNOWN).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class LidarLesson:
+    """Canopy and roofs where the heights alone leave no doubt. Edges are unknown, since the image may be off them."""
+
+    from_heights: Segmentation
+
+    def read(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+        above, ground = sure_labels(self.from_heights, grid)
+        height = self.from_heights.heights.read_height(grid)
+        above[..., 1] = UNKNOWN
+        for labels, least_m in ((above[..., 0], 1), (above[..., 2], 2)):
+            present = (labels == CERTAIN) & (height > least_m)
+            absent = (labels == 0) & ~ndimage.maximum_filter(labels == CERTAIN, 2 * _EDGE_CELLS + 1)
+            labels[...] = np.where(present, CERTAIN, np.where(absent, 0, UNKNOWN))
+        return above, ground
+
+
+def examples(
+    block: Grid, lesson: Lesson, before: Segmentation, images: Mosaic, heights: Heights
+) -> tuple[Example, Example]:
+    """A block with the lesson's labels; and with the rest filled in by the old model, so that it forgets nothing."""
+    seen = observe(images, heights, block)
+    measured, (above, ground) = np.isfinite(seen.height), lesson.read(block)
+    above[~(seen.seen | measured)] = ground[~seen.seen] = UNKNOWN
+    taught = Example(above, ground)
+    if seen.seen.any():
+        taught = replace(taught, image=seen.image, seen=seen.seen)
+    if measured.any():
+        taught = replace(taught, height=seen.height.astype(np.float16), relief=seen.relief.astype(np.float16))
+    if isinstance(lesson, LidarLesson):
+        taught = replace(taught, input_shares=(0.2, 0.7, 0.1))
+    known_above, known_ground = sure_labels(before, block)
+    above, ground = np.where(above == UNKNOWN, known_above, above), np.where(ground == UNKNOWN, known_ground, ground)
+    return taught, replace(taught, above_ground=above, ground=ground)
+
+
+def score(result: Segmentation, lesson: Lesson, blocks: Sequence[Grid]) -> pd.DataFrame:
+    agreement = Agreement(CELL_M)
+    for block in blocks:
+        land, (above, ground) = result.read(block), lesson.read(block)
+        above[land.sources == 0] = ground[land.sources == 0] = UNKNOWN
+        for name in ABOVE_GROUND:
+            agreement.add_above_ground(name, getattr(land, name) > 127, above)
+        assert land.ground is not None
+        agreement.add_ground(GROUND, land.ground.repeat(2, 0).repeat(2, 1), ground)
+    return agreement.table()

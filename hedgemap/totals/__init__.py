@@ -1,0 +1,1 @@
+"""Totals of an inventory, for the whole and by zone."""

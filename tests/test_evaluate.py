@@ -1,0 +1,121 @@
+"""`evaluate`, and the forms that labels come in."""
+
+import cv2
+import numpy as np
+import pytest
+import shapely
+from shapely import LineString, box
+
+import hedgemap
+from drawing import CRS, MIDDLE, burn, fresh, place, posed, write, write_polygons
+from hedgemap import HedgemapError, Labels, Masks
+from hedgemap.classes import CERTAIN, UNKNOWN, Ground
+from hedgemap.geometry.lines.dots import Dots
+from hedgemap.grid import Grid
+from hedgemap.labels.files import open_labels
+from hedgemap.sources.catalogue import Catalogue
+
+
+def inventory_of(folder, shapes, values=None):
+    path = write(fresh(folder, ".tif"), *burn([posed(shape) for shape in shapes], 0.5, margin=60, values=values))
+    return hedgemap.vectorise(Masks(woody=path), fresh(folder)).path
+
+
+def hedge(*points):
+    return LineString(points).buffer(1.5, cap_style="flat")
+
+
+def test_lines_are_judged_only_inside_the_area(tmp_path):
+    path = inventory_of(tmp_path, [hedge((0, 0), (200, 0)), hedge((0, 50), (100, 50))])
+    shapes = [
+        LineString([(0, 3), (100, 3)]),
+        LineString([(0, 25), (100, 25)]),
+        box(-9, -9, 150, 60),
+        box(-9, 45, 150, 55),
+    ]
+    roles = ["line", "line", "area", "ignore"]
+    reference = write_polygons(tmp_path / "r.geojson", map(posed, shapes), to_crs="EPSG:4326", role=roles)
+    lines = hedgemap.evaluate(path, reference, tmp_path / "errors.png").lines.loc["hedgerow"]
+    expected = {"recall": 0.5, "precision": 102.6 / 150, "length_error": -0.25, "fragmentation": 1}
+    assert lines[list(expected)].to_dict() == pytest.approx(expected, abs=0.01)
+    picture = cv2.imread(str(tmp_path / "errors.png"))[:-80, :, ::-1].astype(int)
+    assert all(
+        (np.abs(picture - colour).max(axis=2) < 20).sum() > 200
+        for colour in ((26, 152, 80), (227, 23, 13), (21, 101, 255))
+    )
+
+
+def test_a_break_fragments_a_line_and_a_junction_does_not(tmp_path):
+    path = inventory_of(tmp_path, [hedge((0, 0), (100, 0)), hedge((50, 0), (50, 50)), hedge((130, 0), (200, 0))])
+    reference = write_polygons(tmp_path / "survey 2021.shp", [posed(LineString([(0, 0), (200, 0)]))])
+    assert hedgemap.evaluate(path, reference).lines.fragmentation.item() == 2
+
+
+def test_areas_and_confidence_against_a_class_raster(tmp_path):
+    path = inventory_of(tmp_path, [box(0, 0, 60, 40), box(0, 60, 20, 80)], [0.99, 0.65])
+    codes = np.full((100, 100), 3, np.int16)
+    codes[60:, 20:] = 7
+    codes[:10] = -1
+    reference = write(tmp_path / "classes.tif", codes, place(MIDDLE[0], MIDDLE[1] + 100, 1), nodata=-1)
+    (tmp_path / "classes.toml").write_text("\ufeffWoodland = 7\r\nfarmland = [3]\r\n", encoding="utf-8")
+    result = hedgemap.evaluate(path, Labels(files=reference, classes=tmp_path / "classes.toml"))
+    expected = {"precision": 1600 / 2800, "recall": 0.5, "f1": 3200 / 6000, "iou": 1600 / 4400}
+    assert result.classes.loc["woody", list(expected)].to_dict() == pytest.approx(expected, abs=0.01)
+    assert result.confidence.right["woody"].to_dict() == pytest.approx({"0.6–0.7": 0, "0.95–1": 2 / 3}, abs=0.01)
+
+
+def test_an_inventory_against_exact_truth_and_a_model_against_its_own_map(farm, survey, mapped):
+    result = hedgemap.evaluate(farm[2], farm[1].woody.with_name("truth.gpkg"))
+    assert (result.lines.f1[["hedgerow", "wall"]] > 0.99).all()
+    own = hedgemap.evaluate(survey, mapped.path)
+    assert (own.classes.f1[list(set(own.classes.index) - {"woody"})] == 1).all() and own.lines.f1["hedgerow"] == 1
+
+
+def labels_at(folder, shapes, spots, line_width=None, **columns):
+    path = write_polygons(fresh(folder), map(posed, shapes), **columns)
+    grid = Grid(CRS, 0.5).covering(posed(box(-50, -50, 50, 50)).bounds)
+    above, ground = open_labels(
+        Labels(files=path, line_width=line_width), "--labels", CRS, Catalogue(None, False)
+    ).read(grid)
+    columns, rows = (axis.astype(int) for axis in grid.to_pixels(*(MIDDLE + np.array(spots)).T))
+    return np.column_stack([above[rows, columns], ground[rows, columns]]).tolist()
+
+
+def test_labels_overlap_and_say_nothing_of_what_they_do_not_name(tmp_path):
+    shapes = [box(0, 0, 40, 40), box(20, 20, 48, 48), LineString([(0, 10), (40, 10)])]
+    assert labels_at(
+        tmp_path,
+        shapes,
+        [(5, 30), (30, 30), (45, 45), (5, 11.7), (-9, -9)],
+        CLASS=["Farmland ", "woodland", "hedge"],
+        width_m=[None, None, 4],
+    ) == [
+        [0, UNKNOWN, UNKNOWN, Ground.farmland],
+        [CERTAIN, UNKNOWN, UNKNOWN, Ground.farmland],
+        [CERTAIN, UNKNOWN, UNKNOWN, UNKNOWN],
+        [CERTAIN, UNKNOWN, UNKNOWN, Ground.farmland],
+        [UNKNOWN] * 4,
+    ]
+    # Centre lines do not say that there are no woods.
+    assert labels_at(tmp_path, shapes[::2], [(5, 30), (5, 12.7)], 6, kind=["farmland", "hedge"]) == [
+        [UNKNOWN, UNKNOWN, UNKNOWN, Ground.farmland],
+        [CERTAIN, UNKNOWN, UNKNOWN, Ground.farmland],
+    ]
+
+
+def test_a_reference_with_an_unknown_class_is_refused(farm, tmp_path):
+    reference = write_polygons(tmp_path / "r.gpkg", farm[0].truth["woody"].geometry[:1], type=["heather"])
+    with pytest.raises(HedgemapError, match="unknown class 'heather'"):
+        hedgemap.evaluate(farm[2], reference)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_dots_cut_lines_into_stretches_that_add_up(seed):
+    rng = np.random.default_rng(seed)
+    lines = shapely.linestrings(MIDDLE + rng.normal(0, 9, (7, 6, 2)).cumsum(axis=1))
+    dots = Dots(lines, rng.uniform(0.3, 4))
+    values = rng.integers(2, size=len(dots))
+    stretches, first = dots.stretches(values, np.ones(len(dots), bool))
+    assert np.bincount(dots.owner[first], shapely.length(stretches)) == pytest.approx(shapely.length(lines))
+    assert shapely.length(stretches) == pytest.approx(dots.run_length_m(values)[first])
+    assert shapely.covers(shapely.buffer(lines[dots.owner[first]], 1e-4), stretches).all()

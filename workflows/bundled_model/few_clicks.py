@@ -1,0 +1,172 @@
+"""Tries learn, similar and clean-up:  python workflows/bundled_model/few_clicks.py ZONES FOLDER [TRIAL ...]
+
+ZONES is flair/train while choosing anything, and flair/test to report. The trial models are thrown away.
+"""
+
+import argparse
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import rasterio
+import shapely
+from geopandas import GeoDataFrame
+from rasterio.transform import rowcol, xy
+from scipy import ndimage
+
+import hedgemap
+from flair import BUILDING, ground_labels
+from hedgemap import Options, Settings, Survey
+from hedgemap.classes import UNKNOWN, Ground
+from hedgemap.learning.features import GROUPS
+from hedgemap.settings import Cleanup
+from rasters import read
+from references import flair_labels
+
+POINTS_PER_CLASS, LEAST_CLASS_M2 = 50, 500
+SOUGHT = {"vineyard": [9], "water": [5], "buildings": BUILDING}
+SEARCHES, APART_M = 5, 100
+OVERWRITE = Options(overwrite=True)
+
+
+def survey_of(zone: Path) -> Survey:
+    return Survey(imagery=zone / "rgb.tif", height=zone / "height.tif")
+
+
+def clicks(zone: Path, mask: np.ndarray, count: int, rng: np.random.Generator) -> GeoDataFrame:
+    rows, columns = np.unravel_index(rng.choice(np.flatnonzero(mask), count, replace=False), mask.shape)
+    with rasterio.open(zone / "classes.tif") as raster:
+        return GeoDataFrame(geometry=shapely.points(*xy(raster.transform, rows, columns)), crs=raster.crs)
+
+
+def ground_error(zone: Path, model: Path | None, options: Options) -> tuple[float, float]:
+    """The hectares of labelled ground that are classed wrongly, and that are labelled."""
+    path = hedgemap.map(survey_of(zone), folder / "trial.gpkg", options, model=model).path
+    ground = hedgemap.evaluate(path, flair_labels(zone, folder)).classes.filter(list(Ground.__members__), axis=0)
+    return ground.reference_ha.sum() - ground.agreed_ha.sum(), ground.reference_ha.sum()
+
+
+def prepared(zone: Path) -> tuple[Path, Options]:
+    """Points from the west half of a zone, and options that map only the east."""
+    (classes, pixel_m), rng = read(zone / "classes.tif"), np.random.default_rng(0)
+    ground = ground_labels(classes, read(zone / "height.tif")[0])
+    ground[:, ground.shape[1] // 2 :] = UNKNOWN
+    common = [one for one in Ground if (ground == one).sum() * pixel_m**2 > LEAST_CLASS_M2]
+    points = [clicks(zone, ground == one, POINTS_PER_CLASS, rng).assign(**{"class": one.name}) for one in common]
+    pd.concat(points).to_file(folder / "points.geojson")
+    with rasterio.open(zone / "classes.tif") as raster:
+        west, south, east, north = raster.bounds
+        GeoDataFrame(geometry=[shapely.box((west + east) / 2, south, east, north)], crs=raster.crs).to_file(
+            folder / "east.geojson"
+        )
+    return folder / "points.geojson", Options(aoi=folder / "east.geojson", overwrite=True)
+
+
+def learning() -> Iterator[pd.DataFrame]:
+    rows, kappas = {}, {}
+    for zone in zones:
+        (points, east), started = prepared(zone), time.monotonic()
+        learnt = hedgemap.learn(survey_of(zone), points, folder / "trial.safetensors", OVERWRITE, model=base)
+        seconds, kappas[zone.name] = time.monotonic() - started, learnt.lessons["ground"].kappa
+        (before, whole), (after, _) = (ground_error(zone, model, east) for model in (base, learnt.path))
+        rows[zone.name] = {"seconds": seconds, "ha": whole, "wrong before": before, "wrong after": after}
+    table = pd.DataFrame(rows).T
+    table.loc["all"] = table.sum()
+    errors = {f"error {when}": table[f"wrong {when}"] / table.ha for when in ("before", "after")}
+    yield table[["seconds", "ha"]].assign(**errors, cut=1 - table["wrong after"] / table["wrong before"])
+    yield pd.DataFrame(kappas).mean(axis=1).to_frame("mean held-out kappa")
+
+
+def feature_groups() -> Iterator[pd.DataFrame]:
+    """The error in the east halves as each group is added to those before."""
+    errors = np.zeros((len(GROUPS), 2))
+    for zone in zones:
+        points, east = prepared(zone)
+        for count in range(len(GROUPS)):
+            groups = list(GROUPS)[: count + 1]
+            learnt = hedgemap.learn(
+                survey_of(zone), points, folder / "trial.safetensors", OVERWRITE, model=base, feature_groups=groups
+            )
+            errors[count] += ground_error(zone, learnt.path, east)
+    yield pd.DataFrame({"error": errors[:, 0] / errors[:, 1]}, list(GROUPS))
+
+
+def cleanup() -> Iterator[pd.DataFrame]:
+    rows = {}
+    for rule in (
+        Cleanup("none"),
+        *(Cleanup(m, r) for m in ("majority", "weighted_majority", "superpixels") for r in (2, 4)),
+    ):
+        options, started = Options(settings=Settings(cleanup=rule), overwrite=True), time.monotonic()
+        wrong, whole = np.sum([ground_error(zone, base, options) for zone in zones], axis=0)
+        rows[rule.method, rule.radius_m] = {"error %": 100 * wrong / whole, "seconds": time.monotonic() - started}
+    yield pd.DataFrame(rows).T
+
+
+def colour_histograms(zone: Path, like: Path, path: Path) -> Path:
+    """The baseline: 4 × 4 × 4 colour bins, on the same cells as the embeddings."""
+    with rasterio.open(zone / "rgb.tif") as image, rasterio.open(like) as cells:
+        bins = (image.read([1, 2, 3]) // 64 * np.uint8([16, 4, 1])[:, None, None]).sum(axis=0)
+        rows, _ = rowcol(cells.transform, *xy(image.transform, np.arange(image.height), np.zeros(image.height)))
+        _, columns = rowcol(cells.transform, *xy(image.transform, np.zeros(image.width), np.arange(image.width)))
+        index = np.ravel_multi_index((bins, np.array(rows)[:, None], np.array(columns)), (64, *cells.shape))
+        counts = np.bincount(index.ravel(), minlength=64 * cells.width * cells.height).reshape(64, *cells.shape)
+        with rasterio.open(
+            path, "w", "GTiff", cells.width, cells.height, 64, cells.crs, cells.transform, "float32"
+        ) as out:
+            out.write(np.sqrt(counts) * (cells.read_masks(1) > 0))
+    return path
+
+
+def searching() -> Iterator[pd.DataFrame]:
+    """All the zones are searched as one. Examples are random spots 3 m or more inside their class."""
+    files = {
+        "embeddings": [
+            hedgemap.embed(survey_of(zone), folder / f"{zone.name}.tif", OVERWRITE, model=base)[0] for zone in zones
+        ]
+    }
+    files["colour histograms"] = [
+        colour_histograms(z, like, like.with_suffix(".bins.tif"))
+        for z, like in zip(zones, files["embeddings"], strict=True)
+    ]
+    classes, rng, rows = {zone: read(zone / "classes.tif")[0] for zone in zones}, np.random.default_rng(0), []
+    for name, codes in SOUGHT.items():
+        spots = {}
+        for role, wanted in (("like", True), ("unlike", False)):
+            masks = {zone: ndimage.minimum_filter(np.isin(classes[zone], codes) == wanted, 31) for zone in zones}
+            spots[role] = pd.concat(
+                clicks(zone, mask, mask.sum() // 2000, rng) for zone, mask in masks.items() if mask.sum() >= 2000
+            )
+        for _ in range(SEARCHES):
+            for role, candidates in spots.items():
+                candidates.sample(3, random_state=rng).to_file(folder / f"{role}.geojson")
+            for method, rasters in files.items():
+                examples = {"unlike": folder / "unlike.geojson", "beyond": APART_M, "overwrite": True}
+                centres = hedgemap.similar(
+                    rasters, folder / "like.geojson", folder / "matches.gpkg", **examples
+                ).centroid
+                right = 0
+                for zone in zones:
+                    with rasterio.open(zone / "classes.tif") as raster:
+                        here = centres[centres.within(shapely.box(*raster.bounds))]
+                        right += sum(value[0] in codes for value in raster.sample(zip(here.x, here.y, strict=True)))
+                rows.append({"sought": name, "method": method, "right": right})
+    yield pd.DataFrame(rows).groupby(["sought", "method"], sort=False).right.agg(["median", "min", "max"])
+
+
+TRIALS = {one.__name__: one for one in (learning, feature_groups, searching, cleanup)}
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("zones", type=Path)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("trials", nargs="*", help=f"any of {', '.join(TRIALS)}; all by default")
+    parser.add_argument("--model", type=Path)
+    arguments = parser.parse_args()
+    zones, folder, base = sorted(arguments.zones.iterdir()), arguments.folder, arguments.model
+    folder.mkdir(exist_ok=True)
+    for name in arguments.trials or TRIALS:
+        for table in TRIALS[name]():
+            print(name, table.round(3).to_string(), sep="\n", flush=True)
+    (folder / "trial.safetensors").unlink(missing_ok=True)
