@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from hedgemap.pipeline.learning import learn
     from hedgemap.pipeline.lidar import lidar
     from hedgemap.pipeline.mapping import map, vectorise
+    from hedgemap.pipeline.summarising import summarise
     from hedgemap.pipeline.training import train
     from hedgemap.settings import Settings
-    from hedgemap.totals.summary import summarise
 
 __version__ = "0.1.0"
 __all__ = [
@@ -70,7 +70,7 @@ _HOMES = {
     "map": "pipeline.mapping",
     "report": "audit.report",
     "similar": "learning.similarity",
-    "summarise": "totals.summary",
+    "summarise": "pipeline.summarising",
     "train": "pipeline.training",
     "vectorise": "pipeline.mapping",
 }

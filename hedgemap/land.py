@@ -1,5 +1,6 @@
 """The rasters from which an inventory is drawn, whoever made them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntFlag
 
@@ -9,6 +10,7 @@ from hedgemap.grid import Grid
 
 PIXEL_M = 0.5
 GROUND_PIXEL_M = 1.0
+ReadHeight = Callable[[Grid], np.ndarray]
 
 
 class Source(IntFlag):

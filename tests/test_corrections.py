@@ -1,6 +1,8 @@
 """`audit apply`, and the safety of a reviewer's edits."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -64,10 +66,12 @@ def apply(path, **more):
     return layers(hedgemap.audit_apply(path, fresh(path.parent), **more).path)
 
 
-def test_a_rejection_mends_the_network_around_it(path):
+def test_a_rejection_mends_the_network_around_it(path, original):
     judge(path, "hedgerows", 0, 50, " Rejected", "a fence")
     judge(path, "hedgerows", 0, -60, "tree line")
-    result = apply(path)
+    result, totals = apply(path), hedgemap.summarise(path).iloc[0]
+    assert (totals.hedge_m, totals.tree_line_m) == pytest.approx((200, 200), abs=2)
+    assert hedgemap.change(original[0], path, fresh(path.parent)).length_m["unchanged"] == pytest.approx(500, abs=3)
     hedgerows, nodes = result["hedgerows"], result["nodes"]
     assert len(hedgerows) == 3 and at(hedgerows, 0, 50).empty
     assert at(hedgerows, 50, 0).connections.item() == 1
@@ -144,6 +148,31 @@ def test_edits_carry_over_to_a_shifted_run_that_is_noded_otherwise(path, tmp_pat
     assert at(woody, 60, 70).note.item() == "ancient" and at(woody, -60, -100).empty
 
 
+def test_a_retyped_class_counts_and_trees_go_with_their_canopy(inventory):
+    before = layers(inventory)
+    lone, owned = (before["trees"].query(f"kind == '{kind}'").iloc[0] for kind in ("lone_tree", "hedgerow_tree"))
+    crown = before["woody"][before["woody"].contains(lone.geometry)].feature_id.item()
+    sql(
+        inventory,
+        f"UPDATE woody SET verdict = 'rejected' WHERE feature_id = '{crown}'",
+        f"DELETE FROM trees WHERE feature_id = '{owned.feature_id}'",
+        "UPDATE woody SET class = 'Woody patch' WHERE class = 'woodland'",
+    )
+    after = apply(inventory)
+    assert set(before["trees"].feature_id) - set(after["trees"].feature_id) == {lone.feature_id, owned.feature_id}
+    assert after["hedgerows"].tree_count.sum() == before["hedgerows"].tree_count.sum() - 1
+    assert after["woody"].query("review == 'reclassified'")["class"].tolist() == ["woody_patch"]
+
+
+def test_edits_that_are_still_in_the_journal_are_applied(path):
+    with closing(sqlite3.connect(path)) as still_open:
+        still_open.execute("PRAGMA journal_mode = WAL")
+        still_open.execute("SELECT * FROM woody").fetchall()
+        sql(path, "ALTER TABLE woody ADD owner TEXT", "UPDATE woody SET owner = 'us', verdict = 'accepted'")
+        assert path.with_suffix(".gpkg-wal").stat().st_size
+        assert set(apply(path)["woody"].owner) == {"us"}
+
+
 def test_a_verdict_in_the_queue_counts_for_its_feature(inventory):
     hedgemap.audit_sample(inventory, points=0, squares=0)
     worst = layers(inventory)["queue"].query("layer == 'hedgerows'").feature_id.iloc[0]
@@ -205,6 +234,7 @@ def test_a_corrected_file_is_replaced_only_by_applying_its_source_again(path, or
         ("ALTER TABLE hedgerows RENAME verdict TO decision", "hedgerows has no column verdict"),
         ("ALTER TABLE woody DROP area_m2", "woody has no column area_m2"),
         ("UPDATE hedgemap_provenance SET value = '2' WHERE key = 'schema_version'", "later hedgemap"),
+        ("DROP TABLE hedgemap_originals", "exporting a GeoPackage"),
         ("DELETE FROM hedgemap_provenance", "not a hedgemap inventory"),
     ],
 )

@@ -1,6 +1,8 @@
 """`audit sample` and `audit estimate`."""
 
-import numpy as np
+import runpy
+from pathlib import Path
+
 import pandas as pd
 import pytest
 import shapely
@@ -8,8 +10,7 @@ import shapely
 import hedgemap
 from drawing import draw, layers, sql
 from hedgemap import HedgemapError, Masks, Options
-from hedgemap.audit.estimators import estimate_areas, estimate_length
-from hedgemap.audit.sampling import choose, length_strata
+from hedgemap.audit.estimators import estimate_areas
 
 
 def test_the_worked_example_of_olofsson_et_al_2014():
@@ -23,27 +24,10 @@ def test_the_worked_example_of_olofsson_et_al_2014():
 
 
 def test_intervals_cover_the_truth_in_500_simulated_audits():
-    rng = np.random.default_rng(0)
-    mapped = rng.choice(5, 20_000, p=[0.08, 0.07, 0.5, 0.25, 0.1])
-    true = np.where(rng.random(len(mapped)) < 0.15, rng.integers(5, size=len(mapped)), mapped)
-    mapped_m = rng.gamma(2, 50, 5000) * (rng.random(5000) < 0.6)
-    true_m = mapped_m * rng.beta(8, 1, 5000) + rng.exponential(40, 5000) * (rng.random(5000) < 0.3)
-    strata, covered = length_strata(mapped_m), []
-    populations, areas = pd.Series(strata).value_counts().to_dict(), pd.Series(np.bincount(mapped))
-    for _ in range(500):
-        points, squares = choose(mapped, 600, rng), choose(strata, 150, rng)
-        counts = np.bincount(5 * mapped[points] + true[points], minlength=25).reshape(5, 5)
-        table, _ = estimate_areas(pd.DataFrame(counts), areas)
-        length = estimate_length(mapped_m.sum(), pd.Series((true_m - mapped_m)[squares], strata[squares]), populations)
-        covered.append(
-            [
-                abs(length.value - true_m.sum()) < length.margin,
-                *(abs(table.area - np.bincount(true)) < table.area_margin),
-            ]
-        )
-    shares = np.mean(covered, axis=0)
-    assert 0.93 <= shares[0] <= 0.97
-    assert 0.93 <= shares[1:].mean() <= 0.97
+    benchmark = runpy.run_path(Path(__file__).parents[1] / "workflows/benchmarks/interval_coverage.py")
+    shares = benchmark["coverage"](*benchmark["made_up"]())
+    assert 0.93 <= shares.pop("hedgerow length") <= 0.97
+    assert 0.93 <= shares.mean() <= 0.97
 
 
 def answer_truthfully(path, land):

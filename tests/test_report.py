@@ -60,10 +60,10 @@ def test_a_far_flung_inventory_with_long_notes_makes_a_small_report(tmp_path):
     for number, east in enumerate((0, 300_000)):
         write(tmp_path / f"in/{number}.tif", *burn([posed(rectangle(200, 3), at=MIDDLE + np.array([east, 0]))], 0.5))
     path = hedgemap.vectorise(Masks(woody=tmp_path / "in"), tmp_path / "out.gpkg").path
-    sql(path, "UPDATE hedgerows SET verdict = 'rejected', note = hex(zeroblob(11000000))")
+    sql(path, "UPDATE hedgerows SET verdict = 'belt', note = hex(zeroblob(11000000))")
     page = hedgemap.report(path, tmp_path / "report.html", grid=5).read_text(encoding="utf-8")
     assert len(page) < 1_000_000
     assert all(
         words in page
-        for words in ("m of hedgerow per ha", "more zones are left out", "no error bars", "2 of a reviewer")
+        for words in ("m of hedgerow per ha", "more zones are left out", "no error bars", "2 reclassified")
     )

@@ -1,12 +1,29 @@
 """Prints docs/geopackage.md's tables of layers and fields:  python workflows/schema_docs.py"""
 
+from hedgemap.geopackage import audit_schema as audit
+from hedgemap.geopackage import result_schema as results
 from hedgemap.geopackage.schema import LAYERS
 
-TYPES = {str: "text", int: "integer", float: "real", bool: "boolean"}
+TYPES = {str: "text", int: "integer", float: "real", bool: "boolean", bytes: "blob"}
+SECTIONS = {
+    "An inventory's layers": LAYERS.values(),
+    "What an audit adds": (
+        audit.sample_points(()),
+        audit.SAMPLE_SQUARES,
+        audit.SAMPLE_LINES,
+        audit.SAMPLE_KEY,
+        audit.queue(LAYERS),
+        audit.REVIEWS,
+    ),
+    "What `change` and `similar` write": (results.CHANGES, results.AREA_CHANGES, results.ID_LINKS, results.MATCHES),
+}
 
-for layer in LAYERS.values():
-    print(f"### `{layer.name}`\n\n{layer.geometry}. {layer.meaning}\n\n| field | type | meaning |\n|---|---|---|")
-    for field in layer.fields:
-        values = f" One of {', '.join(f'`{value}`' for value in layer.colours)}." * (field.name == layer.styled_by)
-        print(f"| `{field.name}` | {TYPES[field.type]} | {field.label}. {field.meaning}{values} |")
-    print()
+for title, layers in SECTIONS.items():
+    print(f"## {title}\n")
+    for layer in layers:
+        kind = {"": "A table", "Unknown": "Any geometry"}.get(layer.geometry, layer.geometry)
+        print(f"### `{layer.name}`\n\n{kind}. {layer.meaning}\n\n| field | type | meaning |\n|---|---|---|")
+        for field in layer.fields:
+            values = f" One of {', '.join(f'`{value}`' for value in layer.colours)}." * (field.name == layer.styled_by)
+            print(f"| `{field.name}` | {TYPES[field.type]} | {field.label}. {field.meaning}{values} |")
+        print()

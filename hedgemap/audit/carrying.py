@@ -1,6 +1,6 @@
 """Finds, by location, what the edits to one inventory mean for a later one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -40,8 +40,11 @@ def carry_over(edits: list[Edit], target: Inventory) -> tuple[list[Edit], int]:
     return carried, unmatched
 
 
-def rows_near(source: Inventory, layer: str, fields: list[str], shapes: np.ndarray, reach_m: float) -> pd.DataFrame:
+def rows_near(
+    source: Inventory, layer: str, fields: list[str], around: Sequence | np.ndarray, reach_m: float
+) -> pd.DataFrame:
     """Read by the square kilometre, since edits may be scattered over a country."""
+    shapes = np.array(around, object)
     squares = pd.DataFrame(shapely.bounds(shapes)[:, :2] // 1000).groupby([0, 1]).indices.values()
     found = [pd.DataFrame(columns=[*fields, "geometry"])]
     for group in squares:

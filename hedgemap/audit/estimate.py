@@ -14,7 +14,7 @@ from hedgemap.geopackage.reader import Inventory
 from hedgemap.labels.names import tidy
 from hedgemap.paths import PathLike
 
-_ENOUGH = 20
+_ENOUGH, _FEW_POINTS = 20, 2.5
 _MOVED_M = 0.05
 
 
@@ -62,9 +62,11 @@ def estimates_of(source: Inventory) -> Estimates:
         mapped_ha = pd.Series(design["areas_m2"]) / 10_000
         table, result.overall = estimate_areas(counts, mapped_ha, design["first_phase"])
         result.classes = table.loc[[name for name in dict.fromkeys([*design["classes"], OPEN]) if name in table.index]]
-        if flawless := [n for n in table.index if table.users.get(n) == 1 and table.producers.get(n) == 1]:
+        heaviest_ha = (mapped_ha / counts.sum(axis=1)).max()
+        if rare := [name for name in result.classes.index if table.area_margin[name] < _FEW_POINTS * heaviest_ha]:
             result.cautions.append(
-                f"No error was found in {', '.join(flawless)}, whose intervals are therefore too narrow."
+                f"The intervals for {', '.join(rare)} may be too narrow: few errors were found, and one more point "
+                f"could add {heaviest_ha:,.2f} ha. A larger sample would settle it."
             )
 
     squares = _answers(source, key, "sample_squares", "done")

@@ -8,6 +8,7 @@ import jinja2
 import pandas as pd
 
 from hedgemap.audit import figures
+from hedgemap.audit.applying import as_reviewed
 from hedgemap.audit.estimate import estimates_of
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import REVIEWED
@@ -31,9 +32,9 @@ def report(
     title: str | None = None,
     overwrite: bool = False,
 ) -> Path:
-    source, path = Inventory(inventory), named(output, ".html", ".htm")
-    parts = read_zones(zones, zone_field, grid, source.surveyed, source.crs, source.path.name)
-    with staged(path, overwrite, [inventory, zones]) as page:
+    path = named(output, ".html", ".htm")
+    with staged(path, overwrite, [inventory, zones]) as page, as_reviewed(Inventory(inventory)) as source:
+        parts = read_zones(zones, zone_field, grid, source.surveyed, source.crs, source.path.name)
         totals = zone_totals(source, parts).drop(columns="geometry")
         whole = totals.iloc[-1]
         facts = {
@@ -47,7 +48,6 @@ def report(
             "heights": figures.height_chart(whole),
             "condition": figures.condition_chart(whole),
             "audit": estimates_of(source) if "sample" in source.provenance else None,
-            "waiting": source.waiting_verdicts(),
             **_reviews(source),
             **_methods(source),
         }

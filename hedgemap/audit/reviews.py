@@ -1,5 +1,6 @@
 """Reads what a reviewer did to an inventory, as one edit for each feature."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -7,12 +8,15 @@ import pandas as pd
 import shapely
 
 from hedgemap.errors import InputError
-from hedgemap.geopackage.edits import changed_rows
+from hedgemap.geopackage.audit_schema import REVIEWS
+from hedgemap.geopackage.edits import Original, changed_rows
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import ACCEPTED, REJECTED, REVIEWED, SIBLINGS, Layer, classes_of
 from hedgemap.labels.names import tidy
 
 DRAWN, RESHAPED, RECLASSIFIED = "drawn", "reshaped", "reclassified"
+ANSWERED = "verdict <> '' OR note <> ''"
+_SAME_M = 1e-6
 _DIMENSIONS = {"Point": 0, "LineString": 1, "Polygon": 2}
 
 
@@ -37,6 +41,12 @@ class Edit:
         sibling = SIBLINGS.get(self.layer)
         return sibling if sibling and self.named in classes_of(schema[sibling]) else self.layer
 
+    def recuts(self, schema: dict[str, Layer]) -> bool:
+        """Whether it leaves the feature with another shape or layer, or with none."""
+        if self.review in (REJECTED, DRAWN, RESHAPED) or self.target(schema) != self.layer:
+            return True
+        return not self.shape.equals_exact(self.original, _SAME_M)
+
 
 def rows_where(source: Inventory, layer: str, column: str, values: Iterable[object], fields: list[str]) -> pd.DataFrame:
     listed = ", ".join(str(v) if isinstance(v, int) else "'" + str(v).replace("'", "''") + "'" for v in set(values))
@@ -44,73 +54,72 @@ def rows_where(source: Inventory, layer: str, column: str, values: Iterable[obje
 
 
 def read_edits(source: Inventory) -> list[Edit]:
-    queued = source.read("queue", ["layer", "feature_id", "verdict", "note"], where="verdict <> '' OR note <> ''")
+    queued = source.read("queue", ["layer", "feature_id", "verdict", "note"], where=ANSWERED)
     edits = []
     for layer in (source.schema[name] for name in REVIEWED if name in source.layers):
         source.columns(layer.name, layer.names)
         changes = changed_rows(source.path, layer)
-        edits += [Edit(layer.name, REJECTED, was, was, feature_id=name) for row, name, was in changes if row is None]
-        originals = {row: was for row, _, was in changes if row is not None}
+        by_row = {was.row: was for was in changes if was.row is not None}
         asked = queued[queued.layer == layer.name].drop_duplicates("feature_id").set_index("feature_id")
-        rows = pd.concat(
-            [
-                rows_where(source, layer.name, "rowid", originals, layer.names),
-                rows_where(source, layer.name, "feature_id", asked.index, layer.names),
-            ]
-        )
+        wanted = {"rowid": by_row, "feature_id": asked.index}
+        rows = pd.concat(rows_where(source, layer.name, key, values, layer.names) for key, values in wanted.items())
         for number, row in rows[~rows.index.duplicated()].iterrows():
-            also = asked.loc[row.feature_id] if row.feature_id in asked.index else {}
-            edits.append(_edit(source, layer, number, row, originals.get(number, row.geometry), also))
-        # A row whose shape was deleted or has collapsed.
+            was = by_row.get(number) or Original(number, row.feature_id, row.get(layer.styled_by), row.geometry)
+            forms = [row, asked.loc[row.feature_id]] if row.feature_id in asked.index else [row]
+            try:
+                edits.append(_edit(source, layer, was, row, forms))
+            except InputError as error:
+                name = _text(row.feature_id) or f"row {number}"
+                raise InputError(f"In {source.path}, {layer.name} {name} {error}") from None
+        # Deleted rows, and those whose shape was deleted or has collapsed.
         edits += [
-            Edit(layer.name, REJECTED, was or shapely.Point(), was, feature_id=name, row=row)
-            for row, name, was in changes
-            if row is not None and row not in rows.index
+            Edit(layer.name, REJECTED, was.shape or shapely.Point(), was.shape, feature_id=was.feature_id, row=was.row)
+            for was in changes
+            if was.row not in rows.index
         ]
     return edits
 
 
-def _edit(
-    source: Inventory,
-    layer: Layer,
-    number: int,
-    row: pd.Series,
-    original: shapely.Geometry | None,
-    queued: pd.Series | dict,
-) -> Edit:
-    where = f"In {source.path}, {layer.name} {row.feature_id if _text(row.feature_id) else f'row {number}'}"
-    verdicts = {tidy(text) for value in (row.verdict, queued.get("verdict")) if (text := _text(value))}
-    choices = layer.fields[layer.names.index("verdict")].choices
-    if len(verdicts) > 1:
-        raise InputError(f"{where} is {' and '.join(sorted(verdicts))}: its verdict in the queue differs. Clear one.")
-    if not verdicts <= set(choices):
-        raise InputError(f"{where} has the verdict {min(verdicts)!r}. Choose from {', '.join(choices)}.")
+def _edit(source: Inventory, layer: Layer, was: Original, row: pd.Series, forms: list[pd.Series]) -> Edit:
+    """`forms` are where the reviewer may have written: the row itself, and its place in the queue."""
     if shapely.get_dimensions(row.geometry) != _DIMENSIONS[layer.geometry]:
-        raise InputError(f"{where} is a {row.geometry.geom_type}. Draw it in a layer of that kind.")
-    verdict = min(verdicts, default=None)
-    mapped = _text(row.get(layer.styled_by)) or (None if layer.styled_by else classes_of(layer)[0])
+        raise InputError(f"is a {row.geometry.geom_type}. Draw it in a layer of that kind.")
+    mapped = _text(row.get(layer.styled_by)) if layer.styled_by else classes_of(layer)[0]
+    verdict = _verdict(layer, forms, retyped=mapped if layer.styled_by and mapped != was.named else None)
     named = None if verdict in (None, ACCEPTED, REJECTED) else verdict
     review: str | None
     if verdict == REJECTED:
         review = REJECTED
-    elif original is None:
-        review, named = DRAWN, named or (mapped if mapped in classes_of(layer) else None)
-    elif not (original.equals_exact(row.geometry, 1e-6) or original.is_valid and original.equals(row.geometry)):  # noqa: RUF021
-        review = RESHAPED
+    elif was.shape is None:
+        review = DRAWN
+    elif not (was.shape.equals_exact(row.geometry, _SAME_M) or was.shape.equals(row.geometry)):
+        keeps_class = layer.name == "ground" or row.review == RECLASSIFIED
+        review, named = RESHAPED, named or (mapped if keeps_class else None)
     else:
-        review, named = verdict and (RECLASSIFIED if named not in (None, mapped) else ACCEPTED), named or mapped
-    if layer.name == "ground" and review in (DRAWN, RESHAPED) and not (named := named or mapped):
-        raise InputError(f"{where} was drawn but has no class. Give it one as its verdict.")
-    if (
-        layer.name in SIBLINGS
-        and SIBLINGS[layer.name] not in source.layers
-        and named in classes_of(source.schema[SIBLINGS[layer.name]])
-    ):
-        raise InputError(
-            f"{where} has the verdict {named}, but the inventory has no {SIBLINGS[layer.name]} layer. Reject it."
+        review, named = (
+            verdict and (ACCEPTED if named in (None, was.named or mapped) else RECLASSIFIED),
+            named or mapped,
         )
-    note = "\n".join(dict.fromkeys(filter(None, map(_text, (row.note, queued.get("note")))))) or None
-    return Edit(layer.name, review, row.geometry, original, named, note, _text(row.feature_id), int(number))
+    if layer.name == "ground" and review == DRAWN and not named:
+        raise InputError("was drawn but has no class. Give it one as its verdict.")
+    note = "\n".join(dict.fromkeys(filter(None, (_text(form.note) for form in forms)))) or None
+    edit = Edit(layer.name, review, row.geometry, was.shape, named, note, _text(row.feature_id), was.row)
+    if (target := edit.target(source.schema)) not in source.layers:
+        raise InputError(f"has the verdict {named}, but the inventory has no {target} layer. Reject it instead.")
+    return edit
+
+
+def _verdict(layer: Layer, forms: list[pd.Series], retyped: str | None) -> str | None:
+    """A class that was `retyped` in its own column, past the form, counts as a verdict."""
+    verdicts = {tidy(text) for form in forms if (text := _text(form.verdict))}
+    if len(verdicts) > 1:
+        raise InputError(f"is {' and '.join(sorted(verdicts))}: its verdict in the queue differs. Clear one.")
+    if retyped and verdicts <= {ACCEPTED} and layer.name != "trees" and retyped != "unknown":
+        verdicts = {tidy(retyped)}
+    choices = layer.fields[layer.names.index("verdict")].choices
+    if not verdicts <= set(choices):
+        raise InputError(f"has the verdict {min(verdicts)!r}. Choose from {', '.join(choices)}.")
+    return min(verdicts, default=None)
 
 
 def _text(value: object) -> str | None:
@@ -134,20 +143,10 @@ def as_rows(edits: list[Edit], round_number: int) -> pd.DataFrame:
 
 def past_rounds(source: Inventory) -> list[list[Edit]]:
     """The edits of each earlier `audit apply`."""
-    rows = source.read("reviews", ["round", "layer", "feature_id", "review", "class", "note", "original"])
-    rows = rows.astype(object).where(rows.notna(), None)
-    return [
-        [
-            Edit(
-                row.layer,
-                row.review,
-                row.geometry,
-                row.original and shapely.from_wkb(row.original),
-                row["class"],
-                row.note,
-                row.feature_id,
-            )
-            for _, row in group.iterrows()
-        ]
-        for _, group in rows.groupby("round")
-    ]
+    rows = source.read("reviews", REVIEWS.names)
+    rounds = defaultdict(list)
+    for row in rows.astype(object).where(rows.notna(), None).to_dict("records"):
+        original = row["original"] and shapely.from_wkb(row["original"])
+        said = row["class"], row["note"], row["feature_id"]
+        rounds[row["round"]].append(Edit(row["layer"], row["review"], row["geometry"], original, *said))
+    return [rounds[number] for number in sorted(rounds)]

@@ -1,6 +1,5 @@
 """`audit sample`: adds a sample for estimation, and a queue of doubtful features, to an inventory."""
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from hedgemap.errors import InputError, OutputError
 from hedgemap.geopackage import audit_schema
 from hedgemap.geopackage.audit_schema import OPEN, SAMPLE_KEY, SAMPLE_LINES, SAMPLE_SQUARES
 from hedgemap.geopackage.backdrop import moved
-from hedgemap.geopackage.edits import edited_tables, seal
+from hedgemap.geopackage.edits import copy_database, edited_tables, seal
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.writer import add_layers, record, to_arrow
 from hedgemap.outputs import check_closed, check_writable, named, staged
@@ -50,14 +49,14 @@ def audit_sample(
     if seed < 0:
         raise InputError(f"--seed is {seed}. Give 0 or more.")
     source = Inventory(inventory)
-    check_closed(source.path)
     if output is None:
+        check_closed(source.path)
         check_writable(source.path)
         _check_replaceable(source, overwrite)
         return Sample(source.path, *_add_sample(source, source.path, source.path, points, squares, queue, seed))
     path = named(output, ".gpkg")
     with staged(path, overwrite, [inventory]) as copy:
-        shutil.copyfile(source.path, copy)
+        copy_database(source.path, copy)
         return Sample(path, *_add_sample(source, copy, path, points, squares, queue, seed))
 
 

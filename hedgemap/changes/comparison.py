@@ -35,7 +35,7 @@ class _Survey:
 
     @classmethod
     def read(cls, source: Inventory, grid: Grid) -> "_Survey":
-        lines = source.read("hedgerows", ["feature_id", "height_m"], grid.bounds)
+        lines = source.read("hedgerows", ["feature_id", "kind", "height_m"], grid.bounds)
         dots = Dots(lines.geometry.to_numpy())
         standing = dots.nearest(Dots(source.read("gaps", bounds=grid.bounds).geometry.to_numpy()), 0.4) < 0
         body = Dots(dots.stretches(standing, standing)[0])
@@ -92,7 +92,7 @@ def compare(old: Inventory, new: Inventory, cell: Grid) -> dict[str, pd.DataFram
         "old_id": before.woody.feature_id.to_numpy()[pairs.old],
         "new_id": after.woody.feature_id.to_numpy()[pairs.new],
     }
-    facts = {"shift_m": abs(shift), "compared_m2": compared.values.sum() * PIXEL_M**2, "geometry": cell.box}
+    facts = {"shift_m": abs(shift), "geometry": cell.box}
     return {
         "stretches": pd.concat(stretches, ignore_index=True),
         "areas": pd.concat(areas, ignore_index=True),
@@ -105,6 +105,7 @@ def _describe(survey: _Survey, age: str, rows: np.ndarray) -> dict[str, np.ndarr
     lines = survey.lines.reset_index(drop=True).reindex(rows)
     return {
         f"{age}_id": lines.feature_id.to_numpy(object),
+        f"{age}_kind": lines.kind.to_numpy(object),
         f"{age}_height_m": lines.height_m.to_numpy(float),
         f"{age}_length_m": shapely.length(lines.geometry.where(lines.geometry.notna(), None).to_numpy(object)),
     }

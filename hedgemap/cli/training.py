@@ -38,9 +38,7 @@ def train(
             model=model,
             device=device,
         )
-    say(
-        f"Trained on {trained.trained_blocks} blocks of {trained.block_m:g} m; scored on {trained.held_out_blocks} more:"
-    )
+    say(f"Trained on {trained.trained_blocks} blocks of {trained.block_m:g} m, scored on {trained.held_out_blocks}:")
     show_table(trained.scores)
     say(f"Wrote {output}")
 

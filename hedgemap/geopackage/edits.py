@@ -5,13 +5,24 @@ import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import shapely
 
+from hedgemap.errors import InputError
 from hedgemap.geopackage.schema import PROVENANCE_TABLE, Layer
 
 _SEAL, _ORIGINALS = "hedgemap_seal", "hedgemap_originals"
 _ENVELOPE_BYTES = (0, 32, 48, 48, 64)
+
+
+class Original(NamedTuple):
+    """A feature as it was written. A deleted one has no `row` now, and a drawn one had no `shape`."""
+
+    row: int | None
+    feature_id: str | None
+    named: str | None
+    shape: shapely.Geometry | None
 
 
 @contextmanager
@@ -19,6 +30,13 @@ def database(path: Path) -> Iterator[sqlite3.Connection]:
     """One transaction. Not read-only even to read, since that can leave a journal behind."""
     with closing(sqlite3.connect(path)) as tables, tables:
         yield tables
+
+
+def copy_database(source: Path, target: Path) -> None:
+    """Unlike a copy of the file, this has the edits that QGIS has saved but still holds in its journal."""
+    with database(source) as original, database(target) as copy:
+        original.backup(copy)
+        copy.execute("PRAGMA journal_mode = DELETE")
 
 
 def has_table(tables: sqlite3.Connection, name: str) -> bool:
@@ -68,34 +86,40 @@ def keep_originals(path: Path, layers: list[Layer]) -> None:
     """Copy each feature's shape aside, so that a deleted or reshaped one can still be found in a later run."""
     with database(path) as tables:
         tables.execute(f"DROP TABLE IF EXISTS {_ORIGINALS}")
-        columns = "layer TEXT, feature_id TEXT, part INTEGER, verdict TEXT, note TEXT, geom BLOB"
+        columns = "layer TEXT, feature_id TEXT, part INTEGER, class TEXT, verdict TEXT, note TEXT, geom BLOB"
         tables.execute(f"CREATE TABLE {_ORIGINALS} ({columns})")
         for layer in layers:
-            values = f"'{layer.name}', feature_id, {_part(layer)}, verdict, note, {_shape(tables, layer)}"
+            values = (
+                f"'{layer.name}', feature_id, {_part(layer)}, {_class(layer)}, verdict, note, {_shape(tables, layer)}"
+            )
             tables.execute(f"INSERT INTO {_ORIGINALS} SELECT {values} FROM {layer.name} now")
         tables.execute(f"CREATE INDEX {_ORIGINALS}_key ON {_ORIGINALS} (layer, feature_id, part)")
 
 
-def changed_rows(path: Path, layer: Layer) -> list[tuple[int | None, str | None, shapely.Geometry | None]]:
-    """The row number, id and original shape of each feature that differs from its original.
-
-    A deleted feature has no row number, and a drawn one no original. A copy of a row counts as drawn.
-    """
+def changed_rows(path: Path, layer: Layer) -> list[Original]:
+    """Each feature that differs from its original. A copy of a row counts as drawn."""
     with database(path) as tables:
+        if not has_table(tables, _ORIGINALS):
+            raise InputError(
+                f"{path} lacks the table {_ORIGINALS}, which exporting a GeoPackage leaves behind. "
+                "Copy its edited layers into the file that hedgemap wrote."
+            )
         same = f"was.layer = '{layer.name}' AND was.feature_id = now.feature_id AND was.part = {_part(layer)}"
         shape = _shape(tables, layer)
         first = f"SELECT min(rowid) FROM {layer.name} now GROUP BY feature_id, {_part(layer)}"
         rows = tables.execute(
             f"""
-            SELECT now.rowid, now.feature_id, was.geom FROM {layer.name} now
+            SELECT now.rowid, now.feature_id, was.class, was.geom FROM {layer.name} now
             LEFT JOIN {_ORIGINALS} was ON {same} AND now.rowid IN ({first})
             WHERE was.geom IS NOT {shape} OR was.verdict IS NOT now.verdict OR was.note IS NOT now.note
+            OR was.class IS NOT {_class(layer)}
             UNION ALL
-            SELECT NULL, feature_id, geom FROM {_ORIGINALS} WHERE layer = '{layer.name}' AND (feature_id, part) NOT IN
+            SELECT NULL, feature_id, class, geom FROM {_ORIGINALS}
+            WHERE layer = '{layer.name}' AND (feature_id, part) NOT IN
             (SELECT feature_id, {_part(layer)} FROM {layer.name} now WHERE feature_id || {_part(layer)} IS NOT NULL)
             """
         ).fetchall()
-    return [(row, name, blob and from_blob(blob)) for row, name, blob in rows]
+    return [Original(row, name, named, blob and from_blob(blob)) for row, name, named, blob in rows]
 
 
 def geometry_column(tables: sqlite3.Connection, layer: str) -> tuple[str, int]:
@@ -108,6 +132,10 @@ def geometry_column(tables: sqlite3.Connection, layer: str) -> tuple[str, int]:
 def _part(layer: Layer) -> str:
     """A bare 1 would mean the first column in GROUP BY."""
     return "now.part" if "part" in layer.names else "(0 + 1)"
+
+
+def _class(layer: Layer) -> str:
+    return f"now.{layer.styled_by}" if layer.styled_by else "NULL"
 
 
 def _shape(tables: sqlite3.Connection, layer: Layer) -> str:

@@ -1,7 +1,6 @@
 """Reads an inventory back, a batch of rows at a time, and says so if QGIS has changed what it needs."""
 
 import json
-import logging
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +20,6 @@ from hedgemap.paths import PathLike
 from hedgemap.settings import Settings, stored_settings
 from hedgemap.sources.crs import transform_bounds, transformer
 
-log = logging.getLogger(__name__)
 _BATCH_ROWS = 20_000
 _TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0}
 
@@ -46,6 +44,8 @@ class Inventory:
             raise InputError(
                 f"{path} was made by {command}, and is not an inventory. Give one made by map or vectorise."
             )
+        if missing := {"id", "crs", "layers", "settings", "backdrop"} - self.provenance.keys():
+            raise InputError(f"{path} has lost {min(missing)} from its table {PROVENANCE_TABLE}. Restore that row.")
         self.layers = set(self.fact("layers"))
         self.own_classes: tuple[str, ...] = tuple(self.fact("own_classes", ()))
         self.schema: dict[str, Layer] = inventory_layers(self.own_classes)
@@ -115,10 +115,6 @@ class Inventory:
         with database(self.path) as tables:
             query = "SELECT count(*) FROM {} WHERE lower(trim(verdict)) NOT IN ('', ?)"
             return sum(tables.execute(query.format(name), (ACCEPTED,)).fetchone()[0] for name in layers)
-
-    def warn_of_waiting_verdicts(self) -> None:
-        if count := self.waiting_verdicts():
-            log.warning("%s has %d verdicts that count only after `hedgemap audit apply`.", self.path.name, count)
 
     def shapes(self, wkb: np.ndarray) -> np.ndarray:
         """From WKB in the file's own CRS."""

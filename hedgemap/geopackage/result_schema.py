@@ -50,7 +50,7 @@ MATCHES = Layer(
     "The cells that are most like the examples.",
     (
         Field("rank", int, "Rank", "1 is the most alike."),
-        Field("score_deg", float, "Score", "What it is ranked by: `like_deg`, less `unlike_deg` if there is one.", "°"),
+        Field("score_deg", float, "Score", "What it is ranked by: `like_deg`, less half of any `unlike_deg`.", "°"),
         Field("like_deg", float, "Angle to the examples", "From their mean direction.", "°"),
         Field("unlike_deg", float, "Angle to the counter-examples", "From the nearest of them.", "°"),
     ),

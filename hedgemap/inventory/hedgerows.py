@@ -103,6 +103,13 @@ def measure_hedgerow(
     return row | condition.carbon_t(width_m * standing_m if kind.startswith("hedge") else math.nan), gaps
 
 
+def rows_of_gaps(gaps: list[shapely.LineString], hedgerow_id: str) -> list[Row]:
+    return [
+        {"feature_id": f"{hedgerow_id}_gap_{n}", "hedgerow_id": hedgerow_id, "length_m": gap.length, "geometry": gap}
+        for n, gap in enumerate(gaps, start=1)
+    ]
+
+
 def measure_wall(walk: Walk) -> Row:
     in_the_open = walk.covered & (walk.stations["other_layer"] == 0)
     return walk.common_fields() | {

@@ -11,7 +11,7 @@ import pandas as pd
 import shapely
 
 from hedgemap.geometry.lines.field import as_xy
-from hedgemap.inventory.hedgerows import Row, Walk, measure_hedgerow, measure_wall
+from hedgemap.inventory.hedgerows import Row, Walk, measure_hedgerow, measure_wall, rows_of_gaps
 from hedgemap.inventory.links import habitat_links, habitats
 from hedgemap.inventory.runs import Runs
 from hedgemap.inventory.stations import Ending
@@ -86,10 +86,7 @@ class CellLines:
         row, gaps = measure_hedgerow(walk, trees, settings.hedgerows, own_classes)
         rows["hedgerows"].append(row | {"feature_id": name, "network_id": self.names.network(int(run["network"]))})
         rows["trees"] += _tree_rows(trees, f"{name}_tree", name)
-        rows["gaps"] += [
-            {"feature_id": f"{name}_gap_{n}", "hedgerow_id": name, "length_m": gap.length, "geometry": gap}
-            for n, gap in enumerate(gaps, start=1)
-        ]
+        rows["gaps"] += rows_of_gaps(gaps, name)
 
     def _nodes(self, own: Runs) -> list[Row]:
         meeting: dict[complex, list[tuple[str, np.void]]] = defaultdict(list)

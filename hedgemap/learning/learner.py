@@ -66,8 +66,8 @@ class Learner:
         ground = ground.clip(0)
         ground *= fade / ground.sum(axis=0).clip(1e-3)
         above = np.minimum(above, np.maximum(finer_fade, prediction.above))
-        above, ground = (values.round().clip(0, 255).astype(np.uint8) for values in (above, ground))
-        return Prediction(above, ground, prediction.embedding)
+        above_bytes, ground_bytes = (values.round().clip(0, 255).astype(np.uint8) for values in (above, ground))
+        return Prediction(above_bytes, ground_bytes, prediction.embedding)
 
     def as_bytes(self) -> np.ndarray:
         return np.frombuffer(skops.io.dumps(self, compression=ZIP_DEFLATED), np.uint8)

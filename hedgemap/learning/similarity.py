@@ -46,7 +46,7 @@ def similar(
                 angle_deg((cells.vectors @ unwanted.T).max(axis=1)) if unlike else np.full(len(like_deg), np.nan)
             )
             scores = pd.DataFrame(
-                {"score_deg": like_deg - np.nan_to_num(unlike_deg), "like_deg": like_deg, "unlike_deg": unlike_deg}
+                {"score_deg": like_deg - np.nan_to_num(unlike_deg) / 2, "like_deg": like_deg, "unlike_deg": unlike_deg}
             )
             scores = scores[scores.score_deg < (best.score_deg.max() if len(best) == top else np.inf)]
             scores = scores.assign(geometry=cells.outlines(scores.index.to_numpy()))
@@ -66,13 +66,20 @@ def _examples(source: Embeddings, path: PathLike, option: str, input_crs: str | 
     shapes = shapely.get_parts(read_shapes(path, option, source.crs, input_crs).geometry.to_numpy())
     if len(shapes) > MOST_EXAMPLES:
         raise InputError(f"{path} has {len(shapes):,} examples, and the limit is {MOST_EXAMPLES:,}. Give fewer.")
-    held, touched = np.zeros((2, len(shapes), len(source.rasters[0].colours)), np.float32)
-    for cells in source.blocks(shapes):
+    # At the edge of a survey, a cell that is under half covered has no vector, and its neighbour stands in.
+    reach_m = 0.49 * source.rasters[0].pixel_m
+    held, touched, beside = np.zeros((3, len(shapes), len(source.rasters[0].colours)), np.float32)
+    for cells in source.blocks(shapely.buffer(shapely.envelope(shapes), reach_m)):
         outlines = cells.outlines(np.arange(len(cells.vectors)))
-        shape, cell = shapely.STRtree(outlines).query(shapes, "intersects")
-        np.add.at(touched, shape, cells.vectors[cell])
-        within = shapely.contains(shapes[shape], shapely.centroid(outlines[cell]))
-        np.add.at(held, shape[within], cells.vectors[cell[within]])
+        shape, cell = shapely.STRtree(outlines).query(shapes, "dwithin", reach_m)
+        holds = shapely.contains(shapes[shape], shapely.centroid(outlines[cell]))
+        for sums, chosen in (
+            (held, holds),
+            (touched, shapely.intersects(shapes[shape], outlines[cell])),
+            (beside, ...),
+        ):
+            np.add.at(sums, shape[chosen], cells.vectors[cell[chosen]])
+    touched = np.where(touched.any(axis=1, keepdims=True), touched, beside)
     if outside := np.flatnonzero(~touched.any(axis=1)).tolist():
         raise InputError(
             f"In {Path(path).name}, {len(outside)} of the {len(shapes)} examples lie outside the data in "

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import shapely
 
+from hedgemap.audit.applying import as_reviewed
 from hedgemap.changes.comparison import compare
 from hedgemap.changes.heights import PAIR, height_changes
 from hedgemap.errors import InputError
@@ -23,7 +23,7 @@ from hedgemap.options import Options
 from hedgemap.outputs import check_free, named
 from hedgemap.paths import PathLike
 from hedgemap.pipeline.cells import CELL_M
-from hedgemap.pipeline.job import start_job
+from hedgemap.pipeline.job import Job, start_job
 from hedgemap.pipeline.tables import read_frame, write_frame
 from hedgemap.pipeline.tiling import squares
 from hedgemap.sources.areas import Region
@@ -31,6 +31,7 @@ from hedgemap.sources.files import stamp
 
 _CPU_S_PER_CELL = 1.0
 _LEAST_LINK_M2 = 2
+_IDS = ["old_id", "new_id"]
 
 
 @dataclass(frozen=True)
@@ -64,73 +65,70 @@ def change(old: PathLike, new: PathLike, output: PathLike, options: Options | No
     options, path, before = options or Options(), named(output, ".gpkg"), Inventory(old)
     after = Inventory(new, before.crs)
     check_free(path, options.overwrite, [old, new])
-    for source in (before, after):
-        source.warn_of_waiting_verdicts()
     mine, theirs = shapely.STRtree(after.surveyed).query(before.surveyed, "intersects")
     shared = shapely.intersection(before.surveyed[mine], after.surveyed[theirs])
     shared = shared[shapely.area(shared) > 0]
     if not len(shared):
         raise InputError(f"{before.path} and {after.path} share no land. Give two inventories of the same place.")
-    cells, paths = (
-        squares(Grid(before.crs, CELL_M), 1, shared, Region()),
-        (before.path.absolute(), after.path.absolute()),
-    )
+    both_m2, either_m2 = (float(shapely.area(land).sum()) for land in (shared, [*before.surveyed, *after.surveyed]))
 
     with start_job([path], options) as job:
-        job.engine.expect(len(cells) * _CPU_S_PER_CELL)
-        folders = job.engine.run(
-            "Comparing", (CompareCell(*paths, tuple(map(stamp, paths)), cell) for cell in cells), len(cells)
-        )
-
-        def read(name: str) -> Iterator[pd.DataFrame]:
-            return (read_frame(folder / f"{name}.arrow") for folder in folders)
-
-        pairs = pd.concat(_pairs(rows) for rows in read("stretches"))
-        pairs = pairs.groupby(PAIR, dropna=False, as_index=False).shared.sum()
-        heights, bias_m = height_changes(pairs)
-        heights = heights.set_index(["old_id", "new_id"])
-        woody = pd.concat(read("woody_links")).groupby(["old_id", "new_id"], as_index=False).shared.sum()
-        links = pd.concat(
-            [pairs.assign(layer="hedgerows"), woody[woody.shared >= _LEAST_LINK_M2].assign(layer="woody")]
-        )
-        length_m, area_m2 = Counter[str](dict.fromkeys(CHANGES.colours, 0)), Counter[tuple[str, str]]()
-
-        def tables(layer: Layer) -> Iterator[pa.Table]:
-            for rows in {CHANGES.name: read("stretches"), AREA_CHANGES.name: read("areas"), ID_LINKS.name: [links]}[
-                layer.name
-            ]:
-                if layer is CHANGES and len(rows):
-                    found = heights.reindex(
-                        pd.MultiIndex.from_frame(rows[["old_id", "new_id"]].astype(object))
-                    ).set_axis(rows.index)
-                    rows = rows.assign(change=found.grown.fillna(rows.change), height_change_m=found.height_change_m)
-                    rows["length_m"] = shapely.length(rows.geometry.to_numpy())
-                    length_m.update(rows.groupby("change").length_m.sum().to_dict())
-                elif layer is AREA_CHANGES:
-                    area_m2.update(rows.groupby(["class", "change"]).area_m2.sum().to_dict())
-                yield to_arrow(rows, layer)
-
-        compared_m2 = float(shapely.area(shared).sum())
+        results = _Results(_compare(job, before, after, squares(Grid(before.crs, CELL_M), 1, shared, Region())))
         facts = {
-            "compared_m2": compared_m2,
-            "surveyed_once_m2": max(
-                float(shapely.area(np.append(before.surveyed, after.surveyed)).sum()) - 2 * compared_m2, 0
-            ),
-            "shift_m": float(pd.concat(read("facts")).shift_m.median()),
-            "height_bias_m": bias_m,
+            "compared_m2": both_m2,
+            "surveyed_once_m2": max(either_m2 - 2 * both_m2, 0),
+            "shift_m": float(pd.concat(results.read("facts")).shift_m.median()),
+            "height_bias_m": results.bias_m,
         }
-        inputs = {
-            "inputs": {"old": [before.path.name], "new": [after.path.name]},
-            "backdrop": moved(after.fact("backdrop"), after.path, path),
-        }
-        write_geopackage(
-            job.staged(path),
-            before.crs,
-            [CHANGES, AREA_CHANGES, ID_LINKS],
-            tables,
-            signature("change") | inputs | facts,
-        )
-    return Change(path, dict(length_m), dict(area_m2), **facts)
+        provenance = signature("change") | facts | {"inputs": {"old": [before.path.name], "new": [after.path.name]}}
+        provenance["backdrop"] = moved(after.fact("backdrop"), after.path, path)
+        write_geopackage(job.staged(path), before.crs, [CHANGES, AREA_CHANGES, ID_LINKS], results.tables, provenance)
+    return Change(path, dict(results.length_m), dict(results.area_m2), **facts)
+
+
+def _compare(job: Job, before: Inventory, after: Inventory, cells: list[Grid]) -> list[Path]:
+    with as_reviewed(before, job.engine.folder) as old, as_reviewed(after, job.engine.folder) as new:
+        paths = old.path.absolute(), new.path.absolute()
+        job.engine.expect(len(cells) * _CPU_S_PER_CELL)
+        tasks = (CompareCell(*paths, tuple(map(stamp, paths)), cell) for cell in cells)
+        return job.engine.run("Comparing", tasks, len(cells))
+
+
+class _Results:
+    """Joins what the cells found, and adds it up as it is written."""
+
+    def __init__(self, folders: list[Path]) -> None:
+        self.folders = folders
+        pairs = pd.concat(_pairs(rows) for rows in self.read("stretches"))
+        self.pairs = pairs.groupby(PAIR, dropna=False, as_index=False).shared.sum()
+        heights, self.bias_m = height_changes(self.pairs)
+        self.heights = heights.set_index(_IDS)
+        self.length_m, self.area_m2 = Counter[str](dict.fromkeys(CHANGES.colours, 0)), Counter[tuple[str, str]]()
+
+    def read(self, name: str) -> Iterator[pd.DataFrame]:
+        return (read_frame(folder / f"{name}.arrow") for folder in self.folders)
+
+    def tables(self, layer: Layer) -> Iterator[pa.Table]:
+        parts = {CHANGES.name: self._changes, AREA_CHANGES.name: self._areas, ID_LINKS.name: self._links}
+        return (to_arrow(rows, layer) for rows in parts[layer.name]())
+
+    def _changes(self) -> Iterator[pd.DataFrame]:
+        for rows in (rows for rows in self.read("stretches") if len(rows)):
+            found = self.heights.reindex(pd.MultiIndex.from_frame(rows[_IDS].astype(object))).set_axis(rows.index)
+            rows = rows.assign(change=found.grown.fillna(rows.change), height_change_m=found.height_change_m)
+            rows["length_m"] = shapely.length(rows.geometry.to_numpy())
+            self.length_m.update(rows.groupby("change").length_m.sum().to_dict())
+            yield rows
+
+    def _areas(self) -> Iterator[pd.DataFrame]:
+        for rows in self.read("areas"):
+            self.area_m2.update(rows.groupby(["class", "change"]).area_m2.sum().to_dict())
+            yield rows
+
+    def _links(self) -> Iterator[pd.DataFrame]:
+        woody = pd.concat(self.read("woody_links")).groupby(_IDS, as_index=False).shared.sum()
+        yield self.pairs.assign(layer="hedgerows")
+        yield woody[woody.shared >= _LEAST_LINK_M2].assign(layer="woody")
 
 
 def _pairs(stretches: pd.DataFrame) -> pd.DataFrame:

@@ -4,6 +4,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+from hedgemap.audit.applying import as_reviewed
 from hedgemap.errors import InputError
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.labels.evaluation import Evaluation, score
@@ -44,8 +45,7 @@ def evaluate(
             labels = open_labels(reference, "--reference", source.crs, catalogue, own=True, reviewed_only=False)
         if strange := set(labels.own_classes) - set(source.schema["ground"].colours):
             raise InputError(f"The reference has the unknown class {min(strange)!r}. Map it with --classes FILE.toml.")
-        source.warn_of_waiting_verdicts()
-        result = score(source, labels, tolerance, picture)
+        result = score(stack.enter_context(as_reviewed(source)), labels, tolerance, picture)
         if result.classes.empty and result.lines.empty:
             raise InputError(f"The reference labels nothing that {source.path.name} maps. Check its classes.")
         return result

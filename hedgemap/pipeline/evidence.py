@@ -26,12 +26,13 @@ class Segmentation:
     blocks: dict[Grid, Path]
     heights: Heights
     own_classes: tuple[str, ...]
+    block_cells: int
 
     unmapped_layers = ()
     pixel_m = CELL_M
 
     def near(self, grid: Grid) -> "Segmentation":
-        nearby = grid.at(CELL_M).padded(FADE_M).blocks(BLOCK_CELLS)
+        nearby = grid.at(CELL_M).padded(FADE_M).blocks(self.block_cells)
         return replace(
             self, blocks={b: self.blocks[b] for b in nearby if b in self.blocks}, heights=self.heights.near(grid)
         )
@@ -63,7 +64,7 @@ class Segmentation:
 
     def _sum(self, name: str, bands: int, grid: Grid) -> np.ndarray:
         total = np.zeros((bands, *grid.shape), np.uint8)
-        for block in grid.at(CELL_M).padded(FADE_M).blocks(BLOCK_CELLS):
+        for block in grid.at(CELL_M).padded(FADE_M).blocks(self.block_cells):
             stored = block.padded(FADE_M).at(grid.pixel_m)
             shared = stored & grid
             if block in self.blocks and not shared.is_empty:

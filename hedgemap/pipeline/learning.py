@@ -16,18 +16,17 @@ from hedgemap.labels.label_set import LabelSet
 from hedgemap.learning import features
 from hedgemap.learning.teaching import MOST_PER_CLASS, Lesson, Pixels, stratified, teach
 from hedgemap.model.card import save_with_learner
-from hedgemap.model.inputs import CELL_M
+from hedgemap.model.inputs import CELL_M, STRIDE_CELLS
 from hedgemap.options import Labels, Options, Survey
 from hedgemap.outputs import named
 from hedgemap.paths import PathLike, Paths
 from hedgemap.pipeline import elevation
-from hedgemap.pipeline.evidence import BLOCK_CELLS
 from hedgemap.pipeline.job import Job, start_job
 from hedgemap.pipeline.segmentation import Look, Model, checked_model
 from hedgemap.sources.areas import Region
 from hedgemap.sources.delivery import Delivery, open_survey
 
-MOST_BLOCKS = 500
+MOST_BLOCKS = 2000
 _RANDOM_PIXELS = 4000
 
 
@@ -105,7 +104,8 @@ def _gather(
 ) -> tuple[Pixels, bool]:
     """The pixels, and whether they have heights."""
     rng, images = np.random.default_rng(seed), delivery.footprints["--imagery"]
-    blocks = labels.blocks(Grid(delivery.crs, CELL_M), BLOCK_CELLS, images)
+    # One window at a time, since clicks may lie far apart.
+    blocks = labels.blocks(Grid(delivery.crs, CELL_M), STRIDE_CELLS, images)
     blocks = [blocks[number] for number in np.sort(rng.permutation(len(blocks))[:MOST_BLOCKS])]
     chosen = [_choose(block, labels, _RANDOM_PIXELS // len(blocks), rng) for block in blocks]
     near = replace(delivery, region=Region(shapely.union_all([block.box for block in blocks])))

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import ndimage
 
 from hedgemap.classes import ABOVE_GROUND, CERTAIN, UNKNOWN
+from hedgemap.geometry.partition import inside
 from hedgemap.grid import Grid
 from hedgemap.labels.agreement import Agreement
 from hedgemap.labels.names import GROUND
@@ -17,8 +18,9 @@ from hedgemap.model.examples import Example
 from hedgemap.model.inputs import CELL_M
 from hedgemap.pipeline.evidence import Segmentation
 from hedgemap.pipeline.segmentation import observe
+from hedgemap.sources.areas import Region
+from hedgemap.sources.delivery import Delivery
 from hedgemap.sources.heights import Heights
-from hedgemap.sources.mosaic import Mosaic
 
 _SURE, _SURE_NOT = 0.85 * 255, 0.1 * 255
 _EDGE_CELLS = 3
@@ -57,12 +59,19 @@ class LidarLesson:
         return above, ground
 
 
+def labels_of(lesson: Lesson, block: Grid, region: Region) -> tuple[np.ndarray, np.ndarray]:
+    above, ground = lesson.read(block)
+    unwanted = ~inside(np.array([region.within(block.box)]), block)
+    above[unwanted] = ground[unwanted] = UNKNOWN
+    return above, ground
+
+
 def examples(
-    block: Grid, lesson: Lesson, before: Segmentation, images: Mosaic, heights: Heights
+    block: Grid, lesson: Lesson, before: Segmentation, delivery: Delivery, heights: Heights
 ) -> tuple[Example, Example]:
     """A block with the lesson's labels; and with the rest filled in by the old model, so that it forgets nothing."""
-    seen = observe(images, heights, block)
-    measured, (above, ground) = np.isfinite(seen.height), lesson.read(block)
+    seen = observe(delivery.mosaics["--imagery"], heights, block)
+    measured, (above, ground) = np.isfinite(seen.height), labels_of(lesson, block, delivery.region)
     above[~(seen.seen | measured)] = ground[~seen.seen] = UNKNOWN
     taught = Example(above, ground)
     if seen.seen.any():
@@ -76,10 +85,10 @@ def examples(
     return taught, replace(taught, above_ground=above, ground=ground)
 
 
-def score(result: Segmentation, lesson: Lesson, blocks: Sequence[Grid]) -> pd.DataFrame:
+def score(result: Segmentation, lesson: Lesson, blocks: Sequence[Grid], region: Region) -> pd.DataFrame:
     agreement = Agreement(CELL_M)
     for block in blocks:
-        land, (above, ground) = result.read(block), lesson.read(block)
+        land, (above, ground) = result.read(block), labels_of(lesson, block, region)
         above[land.sources == 0] = ground[land.sources == 0] = UNKNOWN
         for name in ABOVE_GROUND:
             agreement.add_above_ground(name, getattr(land, name) > 127, above)

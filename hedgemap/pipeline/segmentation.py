@@ -110,16 +110,13 @@ def observe(images: Mosaic, heights: Heights, grid: Grid) -> inputs.Observation:
 
 
 def segment(
-    job: Job,
-    delivery: Delivery,
-    heights: Heights,
-    model: Model,
-    context_m: float = CONTEXT_M,
-    stage: str = "Segmenting",
+    job: Job, delivery: Delivery, heights: Heights, model: Model, stage: str = "Segmenting", patches: bool = False
 ) -> Segmentation:
+    """`patches` says that the wanted land is small and scattered, and needs no context around it."""
+    side, reach_m = (inputs.STRIDE_CELLS, FADE_M) if patches else (BLOCK_CELLS, CONTEXT_M)
     # A window that only overlaps the data still has its share to add.
     footprints = np.array([box.buffer(FADE_M, join_style="mitre") for box in delivery.extent])
-    blocks = squares(Grid(delivery.crs, inputs.CELL_M), BLOCK_CELLS, footprints, delivery.region, context_m + FADE_M)
+    blocks = squares(Grid(delivery.crs, inputs.CELL_M), side, footprints, delivery.region, reach_m)
     tasks = (Segment(Look.at(block, delivery, heights, model), job.settings.cleanup) for block in blocks)
     folders = job.engine.run(stage, tasks, len(blocks))
-    return Segmentation(dict(zip(blocks, folders, strict=True)), heights, model.own_classes)
+    return Segmentation(dict(zip(blocks, folders, strict=True)), heights, model.own_classes, side)

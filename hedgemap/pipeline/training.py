@@ -86,18 +86,19 @@ def _train(
     heights = elevation.prepare_heights(near, job.engine, job.settings.lidar.resolution_m, survey.reclassify)
     # What the LiDAR teaches is judged on the imagery alone.
     shown = heights if given else Heights(nothing, nothing, nothing)
-    before = segmentation.segment(job, near, shown, base, 0)
+    segment = partial(segmentation.segment, job, patches=True)
+    before = segment(near, shown, base)
     lesson: Lesson = given or LidarLesson(
-        segmentation.segment(job, replace(near, mosaics={"--imagery": nothing}), heights, base, 0, "Reading the LiDAR")
+        segment(replace(near, mosaics={"--imagery": nothing}), heights, base, "Reading the LiDAR")
     )
-    taught, rehearsed = zip(*(examples(block, lesson, before, images, heights) for block in kept), strict=True)
+    taught, rehearsed = zip(*(examples(block, lesson, before, delivery, heights) for block in kept), strict=True)
     if not any((example.above_ground != UNKNOWN).any() or (example.ground != UNKNOWN).any() for example in taught):
         raise InputError("The labels lie only where the survey has no data. Check their position and their CRS.")
     _fit(job, network, [(0.5, Pool(taught)), (0.5, Pool(rehearsed))], training, base)
 
     tuned = segmentation.checked_model(job.staged(job.output), base.device)
-    after = segmentation.segment(job, _restricted(delivery, held_out), shown, tuned, 0, "Validating")
-    old, new = (score(result, lesson, held_out) for result in (before, after))
+    after = segment(_restricted(delivery, held_out), shown, tuned, "Validating")
+    old, new = (score(result, lesson, held_out, delivery.region) for result in (before, after))
     scores = pd.DataFrame({"f1_before": old.f1, "f1_after": new.f1, "reference_ha": new.reference_ha})
     scores = scores[scores.reference_ha > 0]
     if scores.f1_after.mean() < scores.f1_before.mean():

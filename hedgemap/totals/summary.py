@@ -1,4 +1,4 @@
-"""`summarise`: an inventory's totals, for the whole and for each zone."""
+"""Adds up an inventory's lengths and areas, for the whole and for each zone."""
 
 from collections.abc import Iterator, Mapping
 from itertools import chain
@@ -12,10 +12,7 @@ from hedgemap.geometry.outlines import polygons_of
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import LAYERS, Layer
 from hedgemap.inventory.condition import HEIGHT_CLASSES
-from hedgemap.outputs import named, staged
-from hedgemap.paths import PathLike
-from hedgemap.totals.zone_file import SUFFIXES, write_zones
-from hedgemap.totals.zones import OUTSIDE, WHOLE, Zones, read_zones
+from hedgemap.totals.zones import OUTSIDE, WHOLE, Zones
 
 _HECTARE_M2 = 10_000
 _TESTS = ("a1", "a2", "b2")
@@ -24,27 +21,6 @@ _FIELD_HEDGES = ("hedge", "hedge_with_trees")
 
 Amounts = tuple[np.ndarray, pd.DataFrame]
 """Shapes, and what each adds to each total."""
-
-
-def summarise(
-    inventory: PathLike,
-    output: PathLike | None = None,
-    *,
-    zones: PathLike | None = None,
-    zone_field: str | None = None,
-    grid: float | None = None,
-    overwrite: bool = False,
-) -> GeoDataFrame:
-    """A row for each zone, one for any land outside them, and last the whole. `output` is a .csv or .gpkg."""
-    source = Inventory(inventory)
-    source.warn_of_waiting_verdicts()
-    parts = read_zones(zones, zone_field, grid, source.surveyed, source.crs, source.path.name)
-    if not output:
-        return zone_totals(source, parts)
-    with staged(named(output, *SUFFIXES), overwrite, [inventory, zones]) as path:
-        summary = zone_totals(source, parts)
-        write_zones(summary, path, "summary")
-    return summary
 
 
 def zone_totals(source: Inventory, parts: Zones) -> GeoDataFrame:
