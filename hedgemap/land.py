@@ -10,6 +10,7 @@ from hedgemap.grid import Grid
 
 PIXEL_M = 0.5
 GROUND_PIXEL_M = 1.0
+NOVELTY_SQUARE_M = 200
 ReadHeight = Callable[[Grid], np.ndarray]
 
 
@@ -34,3 +35,5 @@ class Land:
     """`Ground` codes or `UNKNOWN`, at `GROUND_PIXEL_M`."""
     plain_masks: frozenset[str] = frozenset()
     """The layers that came as plain masks, and so say nothing of confidence."""
+    novelty_deg: np.ndarray | None = None
+    """How far each square of `NOVELTY_SQUARE_M` lies from the model's training land, or 0 if that is not known."""

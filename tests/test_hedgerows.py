@@ -196,6 +196,11 @@ def test_without_heights_only_width_tells_the_kind(survey):
     )
 
 
+def test_a_wall_in_many_short_pieces_is_a_fence(survey):
+    pieces = [hedge((x, 0), (x + 5, 0), width=1) for x in range(-50, 50, 10)]
+    assert survey(hedge((0, 30), (50, 30)), walls=pieces)["walls"].empty
+
+
 def test_walls_get_the_same_treatment(survey):
     result = survey(
         hedge((0, 0), (50, 0), width=3), walls=[hedge((-50, 0), (-20, 0), width=1), hedge((-16, 0), (50, 0), width=1)]

@@ -1,5 +1,7 @@
 """`map`, with the bundled model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import rasterio
@@ -67,7 +69,7 @@ def test_either_source_alone_finds_much_the_same_canopy(survey, mapped, tmp_path
     result = run(tmp_path, alone)
     mine, both = result["woody"].union_all(), layers(mapped.path)["woody"].union_all()
     assert (mine & both).area / (mine | both).area > 0.5
-    assert result["coverage"].sources.tolist() == [source]
+    assert set(result["coverage"].sources) == {source}
     assert result["woody"].height_m.isna().all() == (source == "imagery")
     assert (set(result["ground"]["class"]) == {"unknown"}) == (source == "heights")
 
@@ -76,7 +78,7 @@ def test_coverage_shows_where_each_source_reached(survey, tmp_path):
     image, transform = read(survey.imagery)
     half = write(tmp_path / "half.tif", image[:, :, :600], transform)
     result = run(tmp_path, Survey(imagery=half, dsm=survey.dsm, dtm=survey.dtm, imagery_date="2021-06"))
-    coverage = result["coverage"].set_index("sources")
+    coverage = result["coverage"].groupby("sources").agg({"area_m2": "sum", "imagery_date": "first"})
     assert coverage.area_m2.to_dict() == {"imagery + heights": 45_000, "heights": 45_000}
     assert coverage.imagery_date.fillna("").to_dict() == {"imagery + heights": "2021-06", "heights": ""}
     assert areas(result["ground"])["unknown"] == pytest.approx(45_000, rel=0.002)
@@ -104,6 +106,19 @@ def test_window_edges_do_not_show_in_a_half_dark_scene(survey, tmp_path):
     # Where windows meet, or begin to overlap, the two maps part no more sharply than elsewhere.
     for offset in (-OVERLAP_CELLS // 2, 0, OVERLAP_CELLS // 2):
         assert steps[seams + offset].mean() < 2 * steps.mean()
+
+
+def test_strange_land_is_marked_in_the_coverage_and_queued(survey, tmp_path):
+    image, transform = read(survey.imagery)
+    image[:, :, 1000:] = np.random.default_rng(0).integers(1, 255, (3, 150, 25), np.uint8).repeat(8, 1).repeat(8, 2)
+    path = hedgemap.map(
+        replace(survey, imagery=write(tmp_path / "in.tif", image, transform)), tmp_path / "out.gpkg"
+    ).path
+    hedgemap.audit_sample(path, points=0, squares=0)
+    coverage, queue = (layers(path)[name] for name in ("coverage", "queue"))
+    west, east = (coverage[coverage.contains(shapely.Point(x, 200_100))].novelty_deg.item() for x in (400_900, 401_025))
+    assert east > west > 0
+    assert "unfamiliar land" in set(queue.reason)
 
 
 def test_an_unknown_device_is_refused(survey, tmp_path):

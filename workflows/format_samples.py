@@ -21,6 +21,7 @@ from hedgemap.classes import CERTAIN
 from hedgemap.geopackage.editing import spatial_database
 from hedgemap.model.checkpoint import save_checkpoint
 from hedgemap.model.examples import Example, Pool
+from hedgemap.model.familiarity import familiar_directions
 from hedgemap.model.network import Architecture, Segmenter
 from hedgemap.model.training import Schedule, Trainer
 from hedgemap.simulate.camera import photograph
@@ -52,8 +53,9 @@ image, labels = photograph(scene, rng), np.dstack([scene.woody, scene.wall, scen
 example = Example(cv2.resize(labels, None, fx=0.5, fy=0.5), scene.ground[::2, ::2], image)
 torch.manual_seed(0)
 network = Segmenter(Architecture(depth=1))
-print(f"loss {list(Trainer(network, [(1, Pool([example]))], Schedule(150, windows_per_step=1)).run())[-1]:.2f}")
-save_checkpoint(network, scratch / "network.safetensors", ["Simulated land"])
+mixture = [(1, Pool([example]))]
+print(f"loss {list(Trainer(network, mixture, Schedule(150, windows_per_step=1)).run())[-1]:.2f}")
+save_checkpoint(network, scratch / "network.safetensors", ["Simulated land"], familiar_directions(network, mixture, 16))
 write_raster(scratch / "image.tif", image.transpose(2, 0, 1), 0.25)
 rasterio.shutil.copy(scratch / "image.tif", folder / "image.tif", compress="jpeg", photometric="ycbcr")
 offsets = rng.uniform(0, 160, (60, 2))

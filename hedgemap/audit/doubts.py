@@ -9,19 +9,25 @@ from hedgemap.geopackage.schema import SIBLINGS, classes_of
 
 _LEAST_M2 = 25
 _SHORT_M = 40
+_DOUBT_PER_DEG = 0.02
 
 
 def doubtful_features(source: Inventory, count: int) -> pd.DataFrame:
     """Rows for the `queue` layer. Features that have a verdict, and specks, are left out."""
-    worst = pd.DataFrame()
+    worst, coverage = pd.DataFrame(), source.read("coverage", ["novelty_deg"])
+    novelty_deg, tracts = coverage.novelty_deg.astype(float), shapely.STRtree(coverage.geometry.to_numpy())
+    usual_deg = np.quantile(novelty_deg.fillna(0), 0.5, weights=shapely.area(tracts.geometries), method="inverted_cdf")
+    strangeness = ((novelty_deg - usual_deg) * _DOUBT_PER_DEG).clip(0, 0.5).to_numpy()
     for layer in (source.schema[name] for name in SIBLINGS):
         fields = [name for name in ("feature_id", "confidence", "gap_fraction", layer.styled_by) if name in layer.names]
         for rows in source.batches(layer.name, [*fields, "verdict"], where="verdict IS NULL"):
             shapes = rows.geometry.to_numpy()
             is_line = layer.geometry == "LineString"
+            tract = tracts.query_nearest(shapely.centroid(shapes), all_matches=False)[1]
             signs = pd.DataFrame(
                 {
                     "low confidence": 1 - rows.confidence.astype(float),
+                    "unfamiliar land": strangeness[tract],
                     "gappy": 0.5 * rows.get("gap_fraction", 0),
                     "short": 0.25 * (1 - shapely.length(shapes) / _SHORT_M).clip(0) * is_line,
                 }

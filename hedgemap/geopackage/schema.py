@@ -204,6 +204,9 @@ _LAYERS = (
             Field("sources", str, "Sources", "What covered it."),
             Field("imagery_date", str, "Imagery date", "A date, or first/last. Null if not stated."),
             Field("heights_date", str, "Heights date", "A date, or first/last. Null if not stated."),
+            Field(
+                "novelty_deg", float, "Novelty", "From the model's training land: by 200 m square, in steps of 4.", "°"
+            ),
             _AREA,
         ),
         {

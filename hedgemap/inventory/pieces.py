@@ -11,7 +11,8 @@ from rasterio import features
 
 from hedgemap.geometry import outlines
 from hedgemap.geometry.partition import burn, partition, sieve, smooth_partition
-from hedgemap.land import GROUND_PIXEL_M, Land
+from hedgemap.grid import Grid
+from hedgemap.land import GROUND_PIXEL_M, NOVELTY_SQUARE_M, Land
 from hedgemap.settings import Outlines
 
 TALLIES = {
@@ -24,7 +25,9 @@ TALLIES = {
     "edge_pixels": "sum",
 }
 """Each measure of a piece, and how those of a feature's pieces combine."""
-OPEN_CANOPY, WOODLAND = range(2)
+WOODLAND = 1
+"""The code of canopy in a wood's zone."""
+SOURCE_CODES, NOVELTY_STEP_DEG = 8, 4
 
 
 class Layer(IntEnum):
@@ -56,7 +59,7 @@ def outline_pieces(shapes: list[np.ndarray], layer: Layer, frame: Frame, setting
 def cover_pieces(land: Land, frame: Frame, settings: Outlines) -> list[pd.DataFrame]:
     """What was surveyed, and the ground classes that fill it."""
     window = land.grid.covering(frame.box.bounds) & land.grid
-    polygons, codes = partition(land.sources[window.within(land.grid)], window)
+    polygons, codes = partition(_coverage_codes(land, window), window)
     coverage = _pieces(polygons[codes > 0], codes[codes > 0], Layer.coverage, frame.land)
     if land.ground is None or coverage.empty:
         return [coverage]
@@ -64,6 +67,16 @@ def cover_pieces(land: Land, frame: Frame, settings: Outlines) -> list[pd.DataFr
     classes = sieve(land.ground, round(settings.least_ground_m2 / GROUND_PIXEL_M**2))[window.within(grid)]
     surveyed = shapely.union_all(coverage.geometry.values)
     return [coverage, _pieces(*smooth_partition(np.ascontiguousarray(classes), window), Layer.ground, surveyed)]
+
+
+def _coverage_codes(land: Land, window: Grid) -> np.ndarray:
+    """The sources, plus `SOURCE_CODES` for each step of novelty."""
+    sources = land.sources[window.within(land.grid)]
+    if land.novelty_deg is None:
+        return sources
+    columns, rows = (axis.astype(int) for axis in land.grid.at(NOVELTY_SQUARE_M).to_pixels(*window.centres()))
+    steps = (land.novelty_deg / NOVELTY_STEP_DEG).round().astype(np.uint8) * np.uint8(SOURCE_CODES)
+    return sources + steps[rows][:, columns] * (sources > 0)
 
 
 def tallied(

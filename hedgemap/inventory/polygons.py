@@ -7,7 +7,7 @@ import shapely
 from hedgemap.classes import UNKNOWN, ground_codes
 from hedgemap.geometry.outlines import fill_pinholes
 from hedgemap.geometry.shape import compactness, woody_class
-from hedgemap.inventory.pieces import TALLIES, WOODLAND, Layer
+from hedgemap.inventory.pieces import NOVELTY_STEP_DEG, SOURCE_CODES, TALLIES, WOODLAND, Layer
 from hedgemap.land import Source
 from hedgemap.settings import Settings
 
@@ -55,7 +55,8 @@ def polygon_layers(rows: pd.DataFrame, settings: Settings, own_classes: tuple[st
         "buildings": buildings[buildings.whole_area_m2 >= settings.outlines.least_building_m2],
         "ground": ground.assign(**{"class": ground.code.map(ground_names)}),
         "coverage": coverage.assign(
-            sources=[" + ".join(str(source.name) for source in Source(code)) for code in coverage.code],
+            sources=[" + ".join(str(source.name) for source in Source(code)) for code in coverage.code % SOURCE_CODES],
+            novelty_deg=(coverage.code // SOURCE_CODES * NOVELTY_STEP_DEG).where(coverage.code >= SOURCE_CODES),
             imagery_date=_period(coverage, Source.imagery),
             heights_date=_period(coverage, Source.heights),
         ),

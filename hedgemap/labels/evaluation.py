@@ -10,6 +10,7 @@ import pandas as pd
 import shapely
 
 from hedgemap.classes import ABOVE_GROUND, CERTAIN, UNKNOWN
+from hedgemap.geometry.lines.dots import Dots
 from hedgemap.geometry.partition import burn, inside
 from hedgemap.geopackage import picture
 from hedgemap.geopackage.backdrop import open_imagery, read_image
@@ -31,6 +32,7 @@ _COLOURS = {
     "Wrong ground": "#ffc400",
 }
 _RIGHT, _FALSE, _MISSED, _WRONG_GROUND = _COLOURS.values()
+_SAME_BOUNDARY_M = 2
 _MOST_IMAGE_M2 = 25e6
 
 
@@ -106,7 +108,13 @@ class _Scoring:
         shapes = self.reference.shapes
         area, ignored = (shapes.geometry[shapes.name == role].to_numpy() for role in (AREA, IGNORE))
         bounds = shapely.total_bounds(area) if len(area) else None
-        rows = pd.concat([self.source.read(layer, ["confidence"], bounds) for layer in LINES[name]])
+        rows, *others = (self.source.read(layer, ["confidence"], bounds) for layer in LINES[name])
+        for walls in others:
+            # A wall beneath a hedgerow is the same boundary.
+            dots = Dots(walls.geometry.to_numpy())
+            apart = dots.nearest(Dots(rows.geometry.to_numpy()), _SAME_BOUNDARY_M) < 0
+            stretches, first = dots.stretches(apart, apart)
+            rows = pd.concat([rows, walls.iloc[dots.owner[first]].assign(geometry=stretches)])
         true = self.reference.lines.geometry[self.reference.lines.name == name].to_numpy()
         areas = [self.source.surveyed, area] if len(area) else [self.source.surveyed]
         scores, mapped, found = compare_lines(rows.geometry.to_numpy(), true, areas, ignored, tolerance_m)

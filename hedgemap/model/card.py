@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from hedgemap.classes import ABOVE_GROUND, Ground
 from hedgemap.errors import InputError
 from hedgemap.model.inputs import CELL_M, IMAGE_SCALE
 
 BUNDLED_MODEL = Path(__file__).with_name("bundled.safetensors")
-METADATA_KEY, LEARNER_TENSOR = "hedgemap", "learner"
+METADATA_KEY, LEARNER_TENSOR, FAMILIAR_TENSOR = "hedgemap", "learner", "familiar"
 FORMAT = {
     "format_version": 1,
     "above_ground": list(ABOVE_GROUND),
@@ -40,8 +40,13 @@ def read_card(path: Path) -> dict[str, Any]:
     return card
 
 
+def read_familiar(path: Path) -> np.ndarray:
+    """Unit vectors that stand for the embeddings of the land that it was trained on."""
+    with safe_open(path, "numpy") as tensors:
+        return tensors.get_tensor(FAMILIAR_TENSOR).astype(np.float32)
+
+
 def save_with_learner(network: Path, path: Path, learner: np.ndarray, facts: dict[str, Any]) -> None:
     """Copy a checkpoint, adding a learner's bytes."""
-    save_file(
-        load_file(network) | {LEARNER_TENSOR: learner}, path, {METADATA_KEY: json.dumps(read_card(network) | facts)}
-    )
+    card = json.dumps(read_card(network) | facts)
+    path.write_bytes(save(load_file(network) | {LEARNER_TENSOR: learner}, {METADATA_KEY: card}))

@@ -44,6 +44,11 @@ def cut_chip(pool: Pool, side: int, rng: Generator) -> Chip:
     return chip
 
 
+def plain_chip(pool: Pool, side: int, rng: Generator) -> Chip:
+    """One place, with the colours and heights that it really has."""
+    return _one_place(*pool.draw(rng), side, rng, degraded=False)
+
+
 @dataclass(frozen=True)
 class _View:
     """A square of `side` cells, turned about `centre`. Positions are x and y in the example's cells."""
@@ -76,7 +81,7 @@ class _View:
         return cv2.warpAffine(near, matrix, (size, size), flags=flags, borderValue=(beyond,) * 4)
 
 
-def _one_place(example: Example, spot: np.ndarray, side: int, rng: Generator) -> Chip:
+def _one_place(example: Example, spot: np.ndarray, side: int, rng: Generator, degraded: bool = True) -> Chip:
     view = image_view = _View.around(spot, example.ground.shape, side, rng)
     use_image, use_height = example.image is not None, example.height is not None
     if use_image and use_height and not example.outdated_image:
@@ -88,11 +93,13 @@ def _one_place(example: Example, spot: np.ndarray, side: int, rng: Generator) ->
     image, seen = np.zeros((side * IMAGE_SCALE, side * IMAGE_SCALE, 3), np.uint8), np.zeros((side, side), bool)
     height, relief = np.full((2, side, side), np.nan, np.float32)
     if use_image and example.image is not None:
-        image = vary_image(image_view.cut(example.image, 0, IMAGE_SCALE), rng)
+        image = image_view.cut(example.image, 0, IMAGE_SCALE)
+        image = vary_image(image, rng) if degraded else image
         whole = np.broadcast_to(True, example.ground.shape) if example.seen is None else example.seen
         seen = image_view.cut(whole.view(np.uint8), 0, blend=False).view(bool)
     if use_height and example.height is not None:
-        height = vary_height(view.cut(example.height, np.nan), rng)
+        height = view.cut(example.height, np.nan)
+        height = vary_height(height, rng) if degraded else height
         if example.relief is not None and rng.random() < 0.7:
             relief = view.cut(example.relief, np.nan)
     if rng.random() < 0.1:

@@ -15,7 +15,7 @@ from hedgemap.geometry.partition import inside
 from hedgemap.grid import Grid
 from hedgemap.learning.embedding_file import MODEL_TAG
 from hedgemap.learning.zone_plot import false_colour
-from hedgemap.model.inputs import CELL_M, EMBEDDING_SIZE, PATCH_CELLS
+from hedgemap.model.inputs import CELL_M, EMBEDDING_SIZE, PATCH_M
 from hedgemap.options import Options, Survey
 from hedgemap.outputs import named
 from hedgemap.paths import PathLike
@@ -27,7 +27,6 @@ from hedgemap.pipeline.tiffs import optimise_for_cloud, write_whole
 from hedgemap.pipeline.tiling import squares
 from hedgemap.sources.delivery import Delivery, open_survey
 
-PATCH_M = PATCH_CELLS * CELL_M
 _ONE, _NO_DATA, _PREVIEW_PIXELS = 127, -128, 1500
 
 

@@ -10,8 +10,8 @@ from rasterio.windows import Window
 
 from hedgemap.classes import ABOVE_GROUND, UNKNOWN, Ground
 from hedgemap.grid import Grid
-from hedgemap.land import GROUND_PIXEL_M, PIXEL_M, Land, Source
-from hedgemap.model.inputs import CELL_M, OVERLAP_CELLS, STRIDE_CELLS
+from hedgemap.land import GROUND_PIXEL_M, NOVELTY_SQUARE_M, PIXEL_M, Land, Source
+from hedgemap.model.inputs import CELL_M, OVERLAP_CELLS, PATCH_M, STRIDE_CELLS
 from hedgemap.sources import probability
 from hedgemap.sources.heights import Heights
 from hedgemap.sources.mosaic import Mosaic
@@ -60,7 +60,13 @@ class Segmentation:
         if not (sources & Source.imagery.value).any():
             ground[:] = UNKNOWN
         height = self.heights.read_height(grid) if self.heights else None
-        return Land(grid, sources, woody, wall, building, height, ground)
+        return Land(grid, sources, woody, wall, building, height, ground, novelty_deg=self._read_novelty(grid))
+
+    def _read_novelty(self, grid: Grid) -> np.ndarray:
+        """The mean over the surveyed patches of each square."""
+        squares, side = grid.at(NOVELTY_SQUARE_M), round(NOVELTY_SQUARE_M / PATCH_M)
+        angles = self._sum("novelty.tif", 1, squares.at(PATCH_M)).reshape(squares.height, side, squares.width, side)
+        return angles.sum(axis=(1, 3)) / np.count_nonzero(angles, axis=(1, 3)).clip(1)
 
     def _sum(self, name: str, bands: int, grid: Grid) -> np.ndarray:
         total = np.zeros((bands, *grid.shape), np.uint8)

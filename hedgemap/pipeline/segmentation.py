@@ -11,7 +11,7 @@ from hedgemap.errors import InputError
 from hedgemap.grid import Grid
 from hedgemap.land import Source
 from hedgemap.model import inputs
-from hedgemap.model.card import BUNDLED_MODEL, read_card
+from hedgemap.model.card import BUNDLED_MODEL, read_card, read_familiar
 from hedgemap.model.cleanup import cleaned_ground
 from hedgemap.paths import PathLike
 from hedgemap.pipeline.evidence import BLOCK_CELLS, FADE_M, Segmentation
@@ -98,6 +98,12 @@ class Segment:
         write_tile(folder / "above.tif", np.concatenate([prediction.above, sources[None]]), grid)
         ground = cleaned_ground(prediction, observation.image, self.cleanup)
         write_tile(folder / "ground.tif", ground, grid.at(inputs.CELL_M * inputs.GROUND_STEP))
+        likeness = (prediction.embedding @ read_familiar(model.path).T).max(axis=2)
+        surveyed = (
+            sources[inputs.PATCH_CELLS // 2 :: inputs.PATCH_CELLS, inputs.PATCH_CELLS // 2 :: inputs.PATCH_CELLS] > 0
+        )
+        novelty_deg = np.degrees(np.arccos(likeness.clip(0, 1))).round().clip(1) * surveyed
+        write_tile(folder / "novelty.tif", novelty_deg.astype(np.uint8), grid.at(inputs.PATCH_M))
 
 
 def observe(images: Mosaic, heights: Heights, grid: Grid) -> inputs.Observation:

@@ -16,6 +16,7 @@ from hedgemap.classes import UNKNOWN
 from hedgemap.errors import InputError
 from hedgemap.grid import Grid
 from hedgemap.labels.files import open_labels
+from hedgemap.model.card import read_familiar
 from hedgemap.model.examples import Pool
 from hedgemap.options import Labels, Options, Survey, Training
 from hedgemap.outputs import named
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
     from hedgemap.model.training import Mixture
 
 log = logging.getLogger(__name__)
-_SAVE_EVERY_S = 30
+_SAVE_EVERY_S, _NEW_DIRECTIONS = 30, 64
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,7 @@ def _starting_network(base: segmentation.Model, training: Training) -> "Segmente
 
 def _fit(job: Job, network: "Segmenter", mixture: "Mixture", training: Training, base: segmentation.Model) -> None:
     from hedgemap.model.checkpoint import save_checkpoint
+    from hedgemap.model.familiarity import familiar_directions
     from hedgemap.model.training import Schedule, Trainer
 
     fine_tuning = {} if training.encoder else {"learning_rate": 6e-4, "settle_after": 0, "pretrained_share": 0.3}
@@ -144,5 +146,9 @@ def _fit(job: Job, network: "Segmenter", mixture: "Mixture", training: Training,
             trainer.save(state)
             saved = time.monotonic()
         job.engine.report("Training", trainer.step, schedule.steps)
+    familiar = [
+        familiar_directions(network, mixture, _NEW_DIRECTIONS),
+        *([] if training.encoder else [read_familiar(base.path)]),
+    ]
     inherited = [f"{training.encoder}, through timm"] if training.encoder else []
-    save_checkpoint(network, job.staged(job.output), [*inherited, *base.credits, *training.credit])
+    save_checkpoint(network, job.staged(job.output), [*inherited, *base.credits, *training.credit], np.vstack(familiar))

@@ -12,7 +12,9 @@ from hedgemap.model.inputs import EMBEDDING_SIZE, GROUND_STEP, IMAGE_SCALE, PATC
 class Baseline(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        unet = smp.Unet("tu-resnet18", in_channels=3 + PLANE_COUNT, classes=len(ABOVE_GROUND) + len(Ground))
+        unet = smp.Unet(
+            "tu-resnet18", encoder_weights=True, in_channels=3 + PLANE_COUNT, classes=len(ABOVE_GROUND) + len(Ground)
+        )
         self.encoder, self.decoder, self.head = unet.encoder, unet.decoder, unet.segmentation_head
 
     def forward(self, image: Tensor, planes: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -8,11 +8,11 @@ import timm
 import torch
 from sklearn.decomposition import PCA
 
-from hedgemap.model.inputs import CELL_M, EMBEDDING_SIZE, PATCH_CELLS
+from hedgemap.model.inputs import EMBEDDING_SIZE, PATCH_M
 from rasters import read
 
 ENCODER = "vit_small_patch14_dinov2.lvd142m"
-PATCH_M, PATCH_PIXELS, WINDOW_PATCHES = PATCH_CELLS * CELL_M, 14, 16
+PATCH_PIXELS, WINDOW_PATCHES = 14, 16
 
 
 def dino_views(images: list[Path], cache: Path) -> dict[Path, np.ndarray]:

@@ -162,9 +162,10 @@ if __name__ == "__main__":
     parser.add_argument("zones", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("trials", nargs="*", help=f"any of {', '.join(TRIALS)}; all by default")
+    parser.add_argument("--only", default="*", help="a glob of the zones to use")
     parser.add_argument("--model", type=Path)
     arguments = parser.parse_args()
-    zones, folder, base = sorted(arguments.zones.iterdir()), arguments.folder, arguments.model
+    zones, folder, base = sorted(arguments.zones.glob(arguments.only)), arguments.folder, arguments.model
     folder.mkdir(exist_ok=True)
     for name in arguments.trials or TRIALS:
         for table in TRIALS[name]():

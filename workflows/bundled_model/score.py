@@ -20,7 +20,7 @@ from hedgemap.totals.tally import Totals
 from rasters import REGIONS, read
 from references import flair_labels, simulated_walls, write_like
 
-SIMULATED_SEEDS, SIMULATED_SIDE_M = range(100, 106), 500
+SIMULATED_SEEDS, SIMULATED_SIDE_M = range(110, 116), 500
 
 
 def mapped(name: str, survey: Survey, **options: str) -> Totals:

@@ -19,6 +19,7 @@ from flair import flair_example, repainted, rescanned
 from green import boxed_example, patch_reader, self_labelled
 from hedgemap.model.checkpoint import load_checkpoint, save_checkpoint
 from hedgemap.model.examples import Pool
+from hedgemap.model.familiarity import familiar_directions
 from hedgemap.model.inference import Predictor
 from hedgemap.model.network import Architecture, Segmenter
 from hedgemap.model.training import Mixture, Schedule, Trainer
@@ -39,7 +40,7 @@ ROUNDS = {
     "bundled": (range(500, 800), Schedule(10_000, learning_rate=1.5e-3, pretrained_share=0.2, seed=2)),
 }
 """The simulated scenes and the schedule of each."""
-BASELINE = Schedule(1000, seed=3)
+BASELINE = Schedule(250, seed=3)
 REPORT_EVERY = 250
 
 
@@ -95,7 +96,7 @@ def main() -> None:
             mixture = gather(data, folder, scenes, earlier and Predictor(load_checkpoint(earlier), device))
             network = load_checkpoint(earlier) if earlier else Segmenter(Architecture(), pretrained=True)
             train(Trainer(network, mixture, schedule, device), weights.with_suffix(".state"))
-            save_checkpoint(network, weights, CREDITS)
+            save_checkpoint(network, weights, CREDITS, familiar_directions(network, mixture, 1024))
         earlier = weights
     baseline = Baseline()
     train(Trainer(baseline, mixture, BASELINE, device), folder / "baseline.state")

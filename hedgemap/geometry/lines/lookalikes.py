@@ -1,4 +1,4 @@
-"""Removes lines that only look like hedgerows: chance rows of bushes, threads through scrub, and crops."""
+"""Removes lines that only look like hedgerows or walls: chance rows of bushes, threads through scrub, crops, fences."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -9,6 +9,7 @@ from hedgemap.geometry.lines.graph import Graph, Path
 from hedgemap.settings import Hedgerows
 
 _LEAST_COVER = 0.3
+_LEAST_WALL_COVER, _FENCE_GAPS = 2 / 3, 3
 _BESIDE_M, _MOST_COVER_BESIDE = 12, 0.25
 _ORCHARD_REACH_M, _LEAST_ORCHARD_TREE_RADIUS_M = 9, 0.7
 _WIDEST_ROW_SPACING_M = 11
@@ -35,6 +36,16 @@ def drop_plantings(graph: Graph, cover: Field, crowded: Clumps) -> None:
         return _is_among_rows(profile) or _is_hemmed_in(path, profile) or _is_in_orchard(path, profile, orchards)
 
     graph.drop_all([path for path in _judgeable(graph) if is_planting(path)])
+
+
+def drop_fences(graph: Graph, cover: Field) -> None:
+    """A laser meets a fence now and then, so it shows as a wall in many short pieces."""
+
+    def is_fence(path: Path) -> bool:
+        standing = cover.at(path.places) > 127
+        return standing.mean() < _LEAST_WALL_COVER and len(spans(~standing)) >= _FENCE_GAPS
+
+    graph.drop_all([path for path in _judgeable(graph) if is_fence(path)])
 
 
 def _judgeable(graph: Graph) -> list[Path]:

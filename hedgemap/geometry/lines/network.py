@@ -29,7 +29,7 @@ class Network:
 def find_network(
     mask: np.ndarray, grid: Grid, surveyed: np.ndarray, barred: np.ndarray, rule: Hedgerows, planted: bool
 ) -> Network:
-    """No gap is bridged across `barred` pixels. `planted` says whether parallel rows are a crop, not boundaries."""
+    """No gap is bridged across `barred` pixels. `planted` is true of hedgerows and false of walls."""
     cover = Field(mask.view(np.uint8) * np.uint8(255), grid)
     solid = cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)).view(bool)
     solid = fill_glades(solid, _HOLE_M2 / grid.pixel_m**2, _LONGEST_HOLE_M / grid.pixel_m)
@@ -52,6 +52,8 @@ def find_network(
     selection.prune_stubs(graph, rule)
     if planted:
         lookalikes.drop_plantings(graph, cover, clumps[crowded])
+    else:
+        lookalikes.drop_fences(graph, cover)
     lookalikes.drop_doubtful(graph, cover, Field(surveyed, grid), rule)
     joining.join_sides(graph, Field(barred, grid), rule.longest_gap_m)
     selection.keep_long_lines(graph, rule)
