@@ -344,5 +344,5 @@ def test_ascii_grids_as_delivered(data, tmp_path):
         hedgemap.map(survey, tmp_path / "a.gpkg")
     result = layers(inventory(tmp_path, survey).path)
     assert result["coverage"].total_bounds.tolist() == [535_000, 255_000, 536_000, 257_000]
-    assert result["woody"].crosses(result["coverage"].envelope.boundary.union_all()).sum() == 0
+    assert result["woody"].crosses(result["coverage"].union_all().envelope.boundary).sum() == 0
     assert (result["woody"].bounds.eval("miny < 256_000 < maxy")).any()

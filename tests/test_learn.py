@@ -90,6 +90,7 @@ def test_useless_examples_are_refused(survey, tmp_path):
     for places, message in (
         ({"orchard": WEST}, "only one class, orchard"),
         ({"orchard": shapely.box(0, 0, 99, 99), "water": shapely.box(0, 0, 99, 99)}, "lies outside the imagery"),
+        ({"orchard": WEST, "woody": EAST}, "orchard cannot be learnt"),
         ({"farmlnd": WEST, "water": EAST}, "Did you mean farmland"),
     ):
         with pytest.raises(HedgemapError, match=message):

@@ -195,7 +195,7 @@ def test_a_broken_tile_is_named_or_becomes_a_hole(tmp_path, kept_bytes):
     with pytest.raises(HedgemapError, match=r"b\.laz.*--skip-unreadable"):
         rasterise(tmp_path, tmp_path / "in")
     totals = hedgemap.map(hedgemap.Survey(lidar=tmp_path / "in"), tmp_path / "out.gpkg", Options(skip_unreadable=True))
-    assert layers(totals.path)["coverage"].area.tolist() == pytest.approx([SIDE**2] * 2, rel=0.01)
+    assert layers(totals.path)["coverage"].dissolve().explode().area.tolist() == pytest.approx([SIDE**2] * 2, rel=0.01)
 
 
 def test_the_flight_date_reaches_the_coverage(tmp_path):
@@ -205,7 +205,7 @@ def test_the_flight_date_reaches_the_coverage(tmp_path):
     cloud = farm()
     path = write_points(tmp_path / "a.laz", *cloud, edit=edit, gps_time=np.full(len(cloud[0]), 226_504_578.0))
     coverage = layers(hedgemap.map(hedgemap.Survey(lidar=path), tmp_path / "out.gpkg").path)["coverage"]
-    assert coverage.heights_date.tolist() == ["2018-11-17"]
+    assert coverage.heights_date.unique().tolist() == ["2018-11-17"]
 
 
 def test_the_package_stands_alone():

@@ -80,7 +80,7 @@ def test_a_full_disk_is_named_and_the_work_is_kept(tmp_path, masks, drawn, monke
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(drawing, "write_inventory", full)
+        patch.setattr(drawing, "write_geopackage", full)
         with pytest.raises(HedgemapError, match="is full"):
             hedgemap.vectorise(masks, tmp_path / "out.gpkg")
     hedgemap.vectorise(masks, tmp_path / "out.gpkg")

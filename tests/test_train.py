@@ -67,9 +67,11 @@ def test_an_interrupted_run_resumes_to_the_same_weights(survey, meadow, tmp_path
 
 def test_lidar_alone_teaches_it_a_strange_camera(survey, tmp_path):
     image, transform = read(survey.imagery)
-    strange = replace(survey, imagery=write(tmp_path / "negative.tif", 255 - image[::-1], transform), bands="rgb")
-    scores = hedgemap.train(strange, tmp_path / "new.safetensors", training=Training(steps=25)).scores
-    assert scores.f1_after["woody"] > scores.f1_before["woody"] + 0.1
+    strange = replace(
+        survey, imagery=write(tmp_path / "washed.tif", image[[1, 2, 0]] // 3 + 120, transform), bands="rgb"
+    )
+    scores = hedgemap.train(strange, tmp_path / "new.safetensors", training=Training(steps=20)).scores
+    assert (scores.f1_after > scores.f1_before + 0.1)[["woody", "building"]].all()
 
 
 def test_another_vit_learns_from_a_reviewers_corrections(survey, mapped, tmp_path):

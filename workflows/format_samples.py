@@ -54,7 +54,7 @@ example = Example(cv2.resize(labels, None, fx=0.5, fy=0.5), scene.ground[::2, ::
 torch.manual_seed(0)
 network = Segmenter(Architecture(depth=1))
 mixture = [(1, Pool([example]))]
-print(f"loss {list(Trainer(network, mixture, Schedule(150, windows_per_step=1)).run())[-1]:.2f}")
+print(f"loss {list(Trainer(network, mixture, Schedule(400, windows_per_step=1)).run())[-1]:.2f}")
 save_checkpoint(network, scratch / "network.safetensors", ["Simulated land"], familiar_directions(network, mixture, 16))
 write_raster(scratch / "image.tif", image.transpose(2, 0, 1), 0.25)
 rasterio.shutil.copy(scratch / "image.tif", folder / "image.tif", compress="jpeg", photometric="ycbcr")

@@ -10,7 +10,7 @@ import shapely
 from hedgemap.audit.reviews import DRAWN, RECLASSIFIED, RESHAPED, Edit
 from hedgemap.geometry.lines.dots import Dots
 from hedgemap.geopackage.reader import Inventory
-from hedgemap.geopackage.schema import ACCEPTED, REJECTED, REVIEWED
+from hedgemap.geopackage.schema import ACCEPTED, REJECTED, REVIEWED, classes_of
 
 REACH_M = 3
 _MOSTLY, _LEAST_STRETCH_M, _SLACK_M = 0.6, 7, 1.5
@@ -21,9 +21,10 @@ def carry_over(edits: list[Edit], target: Inventory) -> tuple[list[Edit], int]:
     """Edits to the target's own rows, and how many of those given found nothing there."""
     carried, unmatched = list[Edit](), 0
     for layer in (target.schema[name] for name in REVIEWED):
-        own = [edit for edit in edits if edit.layer == layer.name and not edit.shape.is_empty]
-        if not own or not {layer.name, *(edit.target(target.schema) for edit in own)} <= target.layers:
-            unmatched += len(own)
+        given = [edit for edit in edits if edit.layer == layer.name and not edit.shape.is_empty]
+        own = [edit for edit in given if _has_a_place(edit, target)]
+        unmatched += len(given) - len(own)
+        if not own:
             continue
         claims = np.array([_claim(edit) for edit in own], object)
         rows = rows_near(target, layer.name, ["feature_id", *filter(None, [layer.styled_by])], claims, REACH_M)
@@ -53,6 +54,12 @@ def rows_near(
         found.append(rows.iloc[np.unique(near)])
     rows = pd.concat(found[1:] or found)
     return rows[~rows.index.duplicated()]
+
+
+def _has_a_place(edit: Edit, target: Inventory) -> bool:
+    """A later run may lack a layer, or a class of the user's own."""
+    layer = target.schema[edit.target(target.schema)]
+    return {edit.layer, layer.name} <= target.layers and edit.named in (None, *classes_of(layer))
 
 
 def _claim(edit: Edit) -> shapely.Geometry:

@@ -21,6 +21,7 @@ from hedgemap.outputs import check_closed, check_writable, named, staged
 from hedgemap.paths import PathLike
 
 MOST = 20_000
+_OWN_TABLES = ("sample_points", "sample_squares", "sample_lines", "sample_key", "queue")
 _SHARED_TABLES = ("layer_styles", "qgis_projects")
 
 
@@ -61,14 +62,11 @@ def audit_sample(
 
 
 def _check_replaceable(source: Inventory, overwrite: bool) -> None:
+    edited = edited_tables(source.path, _OWN_TABLES)
     if "sample" not in source.provenance:
-        if taken := edited_tables(
-            source.path, ["queue", "sample_points", "sample_squares", "sample_lines", "sample_key"]
-        ):
-            raise OutputError(f"{source.path} has a layer of your own called {min(taken)}. Rename it, or give -o.")
-    elif "corrects" in source.provenance or edited_tables(
-        source.path, [n for n in source.layers if n.startswith(("sample_", "queue"))]
-    ):
+        if edited:
+            raise OutputError(f"{source.path} has a layer of your own called {min(edited)}. Rename it, or give -o.")
+    elif edited or "corrects" in source.provenance:
         raise OutputError(
             f"{source.path} has a sample or queue that may hold a reviewer's answers, for `audit estimate` and "
             "`audit apply`. Put a new one in a copy, with -o."

@@ -1,5 +1,6 @@
 """All of a run's labels, which can be read on any grid. Whatever they do not speak of is unknown."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from hedgemap.labels.names import AREA, IGNORE, UNSURE_WOODY, own_classes, tidy
 from hedgemap.sources.crs import transform_bounds
 from hedgemap.sources.raster import Raster, opened
 
+log = logging.getLogger(__name__)
 _WIDTHS_M = {"wall": 1.2, "no_wall": 3.0}
 _OTHER_WIDTH_M = 2.5
 
@@ -65,14 +67,18 @@ class LabelSet:
 
     def check_within(self, land: np.ndarray, what: str) -> None:
         """Refuse a file that has nothing on the land."""
-        files = self._files
-        met = set(files[self._index.query(land, "intersects")[1]])
+        files, touching = self._files, self._index.query(land, "intersects")[1]
+        met = set(files[touching])
         # Of a country's raster tiles, a few are enough.
         needed = set(self.shapes.file) if met - set(self.shapes.file) else set(files)
         if strays := sorted(needed - met):
             apart_km = shapely.distance(self.footprints[files == strays[0]], land[0]).min() / 1000
             raise InputError(
                 f"{strays[0]} lies outside {what}, {apart_km:,.1f} km away. Check its position and its CRS."
+            )
+        if outside := len(self.shapes) - len(set(touching[touching < len(self.shapes)])):
+            log.warning(
+                "%d of the %d labelled shapes lie outside %s, and are not used.", outside, len(self.shapes), what
             )
 
     def blocks(self, lattice: Grid, side: int, land: np.ndarray) -> list[Grid]:

@@ -1,4 +1,4 @@
-"""Four classifiers, each tuned under spatially blocked validation, whose votes are weighted by their kappa."""
+"""Four classifiers, each tuned under spatially blocked validation, that vote with the network, weighted by kappa."""
 
 import warnings
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from hedgemap.learning.features import columns_of
 from hedgemap.learning.mistakes import Mistakes
 
 FOLDS = 4
-ADAPTER = "residual adapter"
+ADAPTER, NETWORK = "residual adapter", "network"
 
 
 @dataclass
@@ -32,11 +32,10 @@ class Committee:
     """Makes up for rare classes being as many as common ones among the examples."""
 
     def predict(self, features: np.ndarray, network: np.ndarray) -> np.ndarray:
-        """The probability of each of `classes`. `network` has the network's own, in a column for each code."""
+        """The members' probability of each of `classes`. `network` has the network's, in a column for each code."""
         odds = self.leaning * sum(
             self.weights[name] * member.predict_proba(_rows(name, self.groups, features, network[:, self.classes]))
             for name, member in self.members.items()
-            if self.weights[name]
         )
         return odds / odds.sum(axis=1, keepdims=True)
 
@@ -44,15 +43,12 @@ class Committee:
         """Probabilities in place of the network's, in the same columns."""
         revised = self.mistakes.upheld(features, network)
         revised[:, self.classes] = self.predict(features, network) * (1 - revised.sum(axis=1, keepdims=True)).clip(0)
-        return revised
+        return revised + self.weights[NETWORK] * (network - revised)
 
     def lean_towards(self, features: np.ndarray, network: np.ndarray, codes: np.ndarray) -> None:
-        """Find how common each class is among random pixels (Saerens et al. 2002), and go half way to that."""
-        odds, shares = self.predict(features, network), np.unique(codes, return_counts=True)[1] / len(codes)
-        ratios = np.ones(len(shares))
-        for _ in range(10):
-            ratios = ((odds * ratios) / (odds @ ratios)[:, None]).mean(axis=0).clip(0.01) / shares
-        self.leaning = np.sqrt(ratios)
+        """See how common each class seems among random pixels, and go half way to that."""
+        shares = np.unique(codes, return_counts=True)[1] / len(codes)
+        self.leaning = np.sqrt(self.predict(features, network).mean(axis=0) / shares)
 
 
 def convene(
@@ -76,10 +72,12 @@ def convene(
             results = [(cross_val_predict(one, rows, codes, cv=folds, method="predict_proba"), one) for one in tried]
             votes[name], best = max(results, key=lambda result: kappa(result[0]))
             members[name] = best.fit(rows, codes)
-    kappas = np.array([max(kappa(odds), 1e-3) for odds in votes.values()])
-    weights = dict(zip(votes, (kappas / kappas.sum()).tolist(), strict=True))
-    votes["ensemble"] = sum(weights[name] * votes[name] for name in weights)
-    held_out = {name: classes[odds.argmax(axis=1)] for name, odds in votes.items()} | {"network": unaided}
+    scores = {name: kappa(odds) for name, odds in votes.items()}
+    scores[NETWORK] = cohen_kappa_score(classes[codes], unaided) * ("network" in groups)
+    kappas = np.array(list(scores.values())).clip(1e-3)
+    weights = dict(zip(scores, (kappas / kappas.sum()).tolist(), strict=True))
+    votes["ensemble"] = weights[NETWORK] * network + sum(weights[name] * odds for name, odds in votes.items())
+    held_out = {name: classes[odds.argmax(axis=1)] for name, odds in votes.items()} | {NETWORK: unaided}
     return Committee(groups, classes, members, weights, mistakes, np.ones(len(classes))), pd.DataFrame(held_out)
 
 

@@ -57,12 +57,12 @@ class Learner:
             network = network_odds(features, target, self.ground_count)
             change = np.zeros((network.shape[1], *usable.shape), np.float32)
             change[:, usable] = (committee.revise(features, network) - network).T
+            # Smoothed, a change acts on a field or a roof, and leaves the network its edges and its thin hedges.
+            smooth = [cv2.GaussianBlur(plane, (0, 0), _SMOOTHING_PIXELS) for plane in change]
             if target == GROUND:
-                ground += np.stack([cv2.resize(plane, fade.shape[::-1]) for plane in change]) * fade
+                ground += np.stack([cv2.resize(plane, fade.shape[::-1]) for plane in smooth]) * fade
             else:
-                # Smoothed, a change acts on a field or a roof but cannot wipe out a thin hedge.
-                smooth = cv2.GaussianBlur(change[1], (0, 0), _SMOOTHING_PIXELS)
-                above[ABOVE_GROUND.index(target)] += cv2.resize(smooth, finer_fade.shape[::-1]) * finer_fade
+                above[ABOVE_GROUND.index(target)] += cv2.resize(smooth[1], finer_fade.shape[::-1]) * finer_fade
         ground = ground.clip(0)
         ground *= fade / ground.sum(axis=0).clip(1e-3)
         above = np.minimum(above, np.maximum(finer_fade, prediction.above))

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.random import Generator
 from sklearn.metrics import cohen_kappa_score
 
-from hedgemap.classes import ABOVE_GROUND, CERTAIN, UNKNOWN
+from hedgemap.classes import ABOVE_GROUND, CERTAIN, UNKNOWN, Ground
 from hedgemap.errors import InputError
 from hedgemap.learning.committee import FOLDS, convene
 from hedgemap.learning.learner import GROUND, Learner, network_odds
@@ -50,7 +50,7 @@ def teach(
     for target, (labels, names) in targets.items():
         given = stratified(labels, MOST_PER_CLASS, rng)
         counts = pd.Series(labels[given]).value_counts()
-        if len(counts) < 2:
+        if len(counts) < 2 or (target != GROUND and counts.min() < LEAST_PER_CLASS):
             continue
         if counts.min() < LEAST_PER_CLASS:
             raise InputError(
@@ -76,6 +76,11 @@ def teach(
         raise InputError(
             f"The labels on the imagery have {lack}. "
             "Add examples of another ground class, or of what woody or building is mistaken for."
+        )
+    learnt = committees[GROUND].classes if GROUND in committees else ()
+    if unlearnt := [name for code, name in enumerate(ground_names) if code >= len(Ground) and code not in learnt]:
+        raise InputError(
+            f"{unlearnt[0]} cannot be learnt. It needs examples on the imagery, and so does another ground class."
         )
     return Learner(committees, len(ground_names), needs_heights), lessons
 

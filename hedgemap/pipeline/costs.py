@@ -5,11 +5,11 @@ import shapely
 from hedgemap.sources.delivery import Delivery
 
 START_S = 10
-OUTPUT_MB_PER_KM2 = 2.2
-_SEGMENTING_CPU_S_PER_KM2 = 5.0
+OUTPUT_MB_PER_KM2 = 3.9
+_SEGMENTING_CPU_S_PER_KM2 = 5.5
 _DRAWING_CPU_S_PER_KM2 = 3.0
 _CPU_S_PER_POINT = 5e-7
-_WORK_MB_PER_KM2 = 8
+_WORK_MB_PER_KM2 = 10
 _POINT_WORK_MB_PER_KM2 = 25
 
 

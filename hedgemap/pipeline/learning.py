@@ -27,7 +27,7 @@ from hedgemap.sources.areas import Region
 from hedgemap.sources.delivery import Delivery, open_survey
 
 MOST_BLOCKS = 2000
-_RANDOM_PIXELS = 4000
+_RANDOM_PIXELS, _LEAST_PER_BLOCK = 4000, 60
 
 
 @dataclass(frozen=True)
@@ -77,12 +77,8 @@ def learn(
         raise InputError("learn needs imagery. Give --imagery, or use train for heights alone.")
     if base.learnt_from:
         raise InputError(f"{base.path.name} was itself made by learn. Give all the labels at once, and leave it out.")
-    if path.resolve() == base.path.resolve() or seed < 0:
-        raise InputError(
-            f"--seed is {seed}. Give 0 or more."
-            if seed < 0
-            else f"{path} is the model to start from. Give the output another name."
-        )
+    if path.resolve() == base.path.resolve():
+        raise InputError(f"{path} is the model to start from. Give the output another name.")
     with start_job([path], options) as job:
 
         def stages(delivery: Delivery) -> Learnt:
@@ -107,7 +103,7 @@ def _gather(
     # One window at a time, since clicks may lie far apart.
     blocks = labels.blocks(Grid(delivery.crs, CELL_M), STRIDE_CELLS, images)
     blocks = [blocks[number] for number in np.sort(rng.permutation(len(blocks))[:MOST_BLOCKS])]
-    chosen = [_choose(block, labels, _RANDOM_PIXELS // len(blocks), rng) for block in blocks]
+    chosen = [_choose(block, labels, len(blocks), rng) for block in blocks]
     near = replace(delivery, region=Region(shapely.union_all([block.box for block in blocks])))
     heights = elevation.prepare_heights(near, job.engine, job.settings.lidar.resolution_m, survey.reclassify)
     tasks = (
@@ -128,7 +124,7 @@ def _gather(
     return Pixels(rows[usable], xy, above, ground), with_heights
 
 
-def _choose(block: Grid, labels: LabelSet, random_count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+def _choose(block: Grid, labels: LabelSet, block_count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     """Flat indices, places and labels: of some pixels of each class, then of some taken at random."""
     above, ground = labels.read(block)
     coarse, step = block.at(features.PIXEL_M), features.STEP_CELLS
@@ -141,7 +137,8 @@ def _choose(block: Grid, labels: LabelSet, random_count: int, rng: np.random.Gen
         UNKNOWN,
         known[:, -1].astype(int) + 256 + 512 * ((known[:, :-1] == CERTAIN) @ [1, 2, 4]),
     )
-    given, around = stratified(kinds, MOST_PER_CLASS, rng), rng.choice(len(known), random_count, replace=False)
+    given = stratified(kinds, max(4 * MOST_PER_CLASS // block_count, _LEAST_PER_BLOCK), rng)
+    around = rng.choice(len(known), min(_RANDOM_PIXELS // block_count, len(known)), replace=False)
     pixels = np.append(given, around)
     known = np.vstack([known[given], np.full_like(known[around], UNKNOWN)])
     rows, columns = np.divmod(pixels, coarse.width)

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -24,6 +25,9 @@ from hedgemap.sources.areas import CONTEXT_M
 from hedgemap.sources.delivery import Delivery
 from hedgemap.sources.heights import Heights
 from hedgemap.sources.mosaic import Mosaic
+
+_WINDOWS_WORTH_A_BLOCK = 14
+"""Read one at a time, so many windows cost as much as a whole block of 36."""
 
 
 @dataclass(frozen=True)
@@ -118,11 +122,13 @@ def observe(images: Mosaic, heights: Heights, grid: Grid) -> inputs.Observation:
 def segment(
     job: Job, delivery: Delivery, heights: Heights, model: Model, stage: str = "Segmenting", patches: bool = False
 ) -> Segmentation:
-    """`patches` says that the wanted land is small and scattered, and needs no context around it."""
-    side, reach_m = (inputs.STRIDE_CELLS, FADE_M) if patches else (BLOCK_CELLS, CONTEXT_M)
+    """`patches` says that the wanted land needs no context around it, and may be small and scattered."""
     # A window that only overlaps the data still has its share to add.
     footprints = np.array([box.buffer(FADE_M, join_style="mitre") for box in delivery.extent])
-    blocks = squares(Grid(delivery.crs, inputs.CELL_M), side, footprints, delivery.region, reach_m)
+    cover = partial(squares, Grid(delivery.crs, inputs.CELL_M), footprints=footprints, region=delivery.region)
+    side, blocks = BLOCK_CELLS, cover(BLOCK_CELLS, reach_m=FADE_M if patches else CONTEXT_M)
+    if patches and len(windows := cover(inputs.STRIDE_CELLS, reach_m=FADE_M)) < _WINDOWS_WORTH_A_BLOCK * len(blocks):
+        side, blocks = inputs.STRIDE_CELLS, windows
     tasks = (Segment(Look.at(block, delivery, heights, model), job.settings.cleanup) for block in blocks)
     folders = job.engine.run(stage, tasks, len(blocks))
     return Segmentation(dict(zip(blocks, folders, strict=True)), heights, model.own_classes, side)

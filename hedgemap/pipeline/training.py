@@ -133,10 +133,8 @@ def _fit(job: Job, network: "Segmenter", mixture: "Mixture", training: Training,
     for example in mixture[-1][1].examples:
         for values in vars(example).values():
             digest.update(values.tobytes() if isinstance(values, np.ndarray) else b"")
-    trainer, state = (
-        Trainer(network, mixture, schedule, base.device),
-        job.engine.folder / f"{digest.hexdigest()[:24]}.state",
-    )
+    trainer = Trainer(network, mixture, schedule, base.device)
+    state = job.engine.folder / f"{digest.hexdigest()[:24]}.state"
     if state.exists():
         trainer.resume(state)
     saved = time.monotonic()

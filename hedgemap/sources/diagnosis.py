@@ -7,7 +7,7 @@ import numpy as np
 
 _FARTHEST_OFFSET_M = 15
 _LEAST_CORRELATION = 0.06
-_LEAST_CANOPY_M2 = 500
+_LEAST_CANOPY_M2, _LONGEST_PIT_M = 500, 12
 
 
 def measure_offset(pairs: Sequence[tuple[np.ndarray, np.ndarray]], pixel_m: float) -> tuple[float, float] | None:
@@ -39,7 +39,10 @@ def canopy_pit_share(heights: Sequence[np.ndarray]) -> float | None:
         height = np.fmax(height, 0)
         cover = cv2.erode(cv2.morphologyEx((height > 3).view(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5))), None)
         inside = cover.view(bool) & (cv2.blur(np.abs(height - cv2.medianBlur(height, 3)), (5, 5)) > 0.3)
-        pits, cells = pits + int(np.sum(inside & (height < 1))), cells + int(inside.sum())
+        _, parts, measures, _ = cv2.connectedComponentsWithStats((inside & (height < 1)).view(np.uint8), connectivity=4)
+        # The ground between power lines shows in long lanes, and not in pits.
+        is_pit = measures[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(axis=1) <= _LONGEST_PIT_M
+        pits, cells = pits + int(np.sum(is_pit[parts] & (parts > 0))), cells + int(inside.sum())
     return pits / cells if cells >= _LEAST_CANOPY_M2 else None
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import rasterio
 import shapely
-from geopandas import GeoDataFrame
+from geopandas import GeoDataFrame, GeoSeries
 from rasterio.transform import rowcol, xy
 from scipy import ndimage
 
@@ -21,6 +21,7 @@ from flair import BUILDING, ground_labels
 from hedgemap import Options, Settings, Survey
 from hedgemap.classes import UNKNOWN, Ground
 from hedgemap.learning.features import GROUPS
+from hedgemap.learning.similarity import MOST_MATCHES
 from hedgemap.settings import Cleanup
 from rasters import read
 from references import flair_labels
@@ -147,13 +148,29 @@ def searching() -> Iterator[pd.DataFrame]:
                 centres = hedgemap.similar(
                     rasters, folder / "like.geojson", folder / "matches.gpkg", **examples
                 ).centroid
-                right = 0
-                for zone in zones:
-                    with rasterio.open(zone / "classes.tif") as raster:
-                        here = centres[centres.within(shapely.box(*raster.bounds))]
-                        right += sum(value[0] in codes for value in raster.sample(zip(here.x, here.y, strict=True)))
-                rows.append({"sought": name, "method": method, "right": right})
+                rows.append({"sought": name, "method": method, "right": is_sought(centres, codes, classes).sum()})
+            examples["top"] = MOST_MATCHES
+            everywhere = hedgemap.similar(
+                rasters, folder / "like.geojson", folder / "matches.gpkg", **examples
+            ).centroid
+            rows.append(
+                {
+                    "sought": name,
+                    "method": "the most possible",
+                    "right": min(is_sought(everywhere, codes, classes).sum(), 100),
+                }
+            )
     yield pd.DataFrame(rows).groupby(["sought", "method"], sort=False).right.agg(["median", "min", "max"])
+
+
+def is_sought(centres: GeoSeries, codes: list[int], classes: dict[Path, np.ndarray]) -> np.ndarray:
+    found = np.zeros(len(centres), bool)
+    for zone, truth in classes.items():
+        with rasterio.open(zone / "classes.tif") as raster:
+            rows, columns = np.array(rowcol(raster.transform, centres.x, centres.y))
+        here = (rows >= 0) & (columns >= 0) & (rows < truth.shape[0]) & (columns < truth.shape[1])
+        found[here] |= np.isin(truth[rows[here], columns[here]], codes)
+    return found
 
 
 TRIALS = {one.__name__: one for one in (learning, feature_groups, searching, cleanup)}

@@ -1,0 +1,39 @@
+"""What users stored with each release still opens whole. The samples in `formats` are never remade."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import hedgemap
+from drawing import layers
+
+
+@pytest.fixture(params=sorted(Path(__file__).with_name("formats").iterdir()), ids=lambda folder: folder.name)
+def release(request, tmp_path):
+    folder = shutil.copytree(request.param, tmp_path / "release")
+    return folder, json.loads((folder / "expected.json").read_text())
+
+
+def test_an_inventory_keeps_its_rows_its_sample_and_its_edits(release, tmp_path):
+    folder, expected = release
+    inventory = folder / "inventory.gpkg"
+    assert {name: len(rows) for name, rows in layers(inventory).items()} == expected["rows"]
+    assert hedgemap.summarise(inventory).iloc[0][list(expected["totals"])].to_dict() == pytest.approx(
+        expected["totals"]
+    )
+    assert hedgemap.audit_estimate(inventory).overall.value == pytest.approx(expected["overall_accuracy"])
+    applied = hedgemap.audit_apply(inventory, tmp_path / "corrected.gpkg")
+    assert applied.reviews == {"accepted": 1, "rejected": 1}
+    assert set(layers(applied.path)["reviews"].note.dropna()) == {"Une clôture", "Seen"}
+
+
+def test_a_model_gives_the_same_map(release, tmp_path):
+    folder, expected = release
+    survey = hedgemap.Survey(imagery=folder / "image.tif")
+    totals = hedgemap.summarise(
+        hedgemap.map(survey, tmp_path / "out.gpkg", model=folder / "model.safetensors").path
+    ).iloc[0]
+    totals["canopy_ha"] = totals.woodland_ha + totals.linear_woody_ha + totals.woody_patch_ha
+    assert totals[list(expected["mapped"])].to_dict() == pytest.approx(expected["mapped"], rel=0.05)
