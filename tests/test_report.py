@@ -65,5 +65,5 @@ def test_a_far_flung_inventory_with_long_notes_makes_a_small_report(tmp_path):
     assert len(page) < 1_000_000
     assert all(
         words in page
-        for words in ("m of hedgerow per ha", "more zones are left out", "no error bars", "2 reclassified")
+        for words in ("120 m of hedgerow per ha", "more zones are left out", "no error bars", "2 reclassified")
     )

@@ -13,7 +13,7 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from hedgemap.geometry.lines.dots import Dots
+from hedgemap.audit.sampling import field_hedgerows
 from hedgemap.geometry.partition import inside
 from hedgemap.geopackage import picture
 from hedgemap.geopackage.backdrop import open_imagery, read_image
@@ -44,25 +44,36 @@ def overview(source: Inventory) -> Map:
         blank = np.where(inside(source.surveyed, grid)[..., None], np.array([243, 241, 232], np.uint8), np.uint8(255))
         return _map(*picture.paint(source, grid, picture.MAP_LAYERS, blank, solid=True), grid)
     grid = picture.frame(source.surveyed, source.crs, _DENSITY_PIXELS)
-    surveyed, length_m = inside(source.surveyed, grid), np.zeros(grid.shape)
-    for rows in source.batches("hedgerows"):
-        dots = Dots(rows.geometry.to_numpy(), 20)
-        columns, lines = (axis.astype(int) for axis in grid.to_pixels(dots.place.real, dots.place.imag))
-        np.add.at(length_m, (lines.clip(0, grid.height - 1), columns.clip(0, grid.width - 1)), dots.length_m)
-    density = length_m / grid.pixel_m**2 * 10_000
+    surveyed_m2, length_m = _surveyed_m2(source.surveyed, grid), np.zeros(grid.shape)
+    for dots in field_hedgerows(source, 20):
+        np.add.at(length_m, _pixels_of(dots.place.real, dots.place.imag, grid), dots.length_m)
+    surveyed = surveyed_m2 > 0
+    density = length_m / np.where(surveyed, surveyed_m2, np.inf) * 10_000
     most, shades = np.percentile(density[density > 0], 98) if density.any() else 1, colormaps["YlGn"]
-    image = np.where(
-        (surveyed | (density > 0))[..., None], shades(0.1 + 0.9 * density / most, bytes=True)[..., :3], np.uint8(255)
-    )
+    image = np.where(surveyed[..., None], shades(0.1 + 0.9 * density / most, bytes=True)[..., :3], np.uint8(255))
     legend = {f"{share * most:.3g} m of hedgerow per ha": to_hex(shades(0.1 + 0.9 * share)) for share in (0, 0.5, 1)}
     return _map(image.repeat(6, 0).repeat(6, 1), legend, grid)
+
+
+def _surveyed_m2(tracts: np.ndarray, grid: Grid) -> np.ndarray:
+    """In each pixel. A tract that is smaller than one is counted where its middle is."""
+    small, side = shapely.area(tracts) < grid.pixel_m**2, 6
+    finer = inside(tracts[~small], grid.at(grid.pixel_m / side)).reshape(grid.height, side, grid.width, side)
+    area_m2 = finer.mean(axis=(1, 3)) * grid.pixel_m**2
+    x, y = shapely.get_coordinates(shapely.centroid(tracts[small])).T
+    np.add.at(area_m2, _pixels_of(x, y, grid), shapely.area(tracts[small]))
+    return area_m2
+
+
+def _pixels_of(x: np.ndarray, y: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    columns, rows = grid.to_pixels(x, y)
+    return rows.astype(int).clip(0, grid.height - 1), columns.astype(int).clip(0, grid.width - 1)
 
 
 def close_ups(source: Inventory, count: int = 4) -> list[Map]:
     """The squares with the most field hedgerow."""
     lengths_m = pd.Series(dtype=float)
-    for rows in source.batches("hedgerows", ["among_buildings"], where="NOT coalesce(among_buildings, 0)"):
-        dots = Dots(rows.geometry.to_numpy(), 20)
+    for dots in field_hedgerows(source, 20):
         keys = (
             np.floor(dots.place.real / _CLOSE_UP_M).astype(int) * 10**6
             + np.floor(dots.place.imag / _CLOSE_UP_M).astype(int)

@@ -1,5 +1,7 @@
 """Stratified random samples of an inventory: points for areas, and squares for hedgerow length."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 import shapely
@@ -70,12 +72,17 @@ def classed_squares(source: Inventory) -> tuple[np.ndarray, np.ndarray, float]:
             found.append(columns + grid.column + 1j * (rows + grid.row))
     squares = np.unique(np.concatenate(found))
     lengths_m, whole_m = np.zeros(len(squares)), 0.0
-    for lines in source.batches("hedgerows", ["among_buildings"], where=_FIELD_HEDGEROWS):
-        dots = Dots(lines.geometry.to_numpy(), 5)
+    for dots in field_hedgerows(source, 5):
         keys = np.floor(dots.place.real / SQUARE_M) + 1j * np.floor(-dots.place.imag / SQUARE_M)
         np.add.at(lengths_m, np.searchsorted(squares, keys).clip(max=len(squares) - 1), dots.length_m)
         whole_m += dots.length_m.sum()
     return squares, length_strata(lengths_m), whole_m
+
+
+def field_hedgerows(source: Inventory, step_m: float) -> Iterator[Dots]:
+    """Those that are not among buildings, a batch at a time."""
+    batches = source.batches("hedgerows", ["among_buildings"], where=_FIELD_HEDGEROWS)
+    return (Dots(rows.geometry.to_numpy(), step_m) for rows in batches)
 
 
 def length_strata(lengths_m: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ class _Survey:
 
     @classmethod
     def read(cls, source: Inventory, grid: Grid) -> "_Survey":
-        lines = source.read("hedgerows", ["feature_id", "kind", "height_m"], grid.bounds)
+        lines = source.read("hedgerows", ["feature_id", "kind", "height_m", "among_buildings"], grid.bounds)
         dots = Dots(lines.geometry.to_numpy())
         standing = dots.nearest(Dots(source.read("gaps", bounds=grid.bounds).geometry.to_numpy()), 0.4) < 0
         body = Dots(dots.stretches(standing, standing)[0])
@@ -105,6 +105,7 @@ def _describe(survey: _Survey, age: str, rows: np.ndarray) -> dict[str, np.ndarr
     lines = survey.lines.reset_index(drop=True).reindex(rows)
     return {
         f"{age}_id": lines.feature_id.to_numpy(object),
+        f"{age}_among_buildings": lines.among_buildings.to_numpy(float),
         f"{age}_kind": lines.kind.to_numpy(object),
         f"{age}_height_m": lines.height_m.to_numpy(float),
         f"{age}_length_m": shapely.length(lines.geometry.where(lines.geometry.notna(), None).to_numpy(object)),

@@ -27,6 +27,6 @@ def change(
     if result.area_m2:
         show_table((Series(result.area_m2) / 10_000).rename_axis(["class", "change"]).to_frame("area_ha"))
     both_ha, once_ha = number(result.compared_m2 / 10_000), number(result.surveyed_once_m2 / 10_000)
-    say(f"Compared {both_ha} ha; {once_ha} ha was surveyed only once.")
+    say(f"Compared {both_ha} ha; {once_ha} ha was surveyed only once. Garden hedges are included.")
     say(f"Allowed for a shift of {result.shift_m:.1f} m and a height bias of {result.height_bias_m:+.2f} m.")
     say(f"Wrote {output}")

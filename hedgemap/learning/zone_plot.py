@@ -59,7 +59,7 @@ def plot_zones(
         axes.annotate(
             table.zone[row][:24], xy[row], (0, -12), textcoords="offset points", ha="center", size=8, parse_math=False
         )
-    axes.margins(0.1)
+    axes.margins(0.14)
     axes.set(title=f"Zones by their mean embedding ({layout})", xticks=[], yticks=[])
     axes.legend(loc="lower right")
     figure.savefig(path, dpi=110)

@@ -116,6 +116,7 @@ class _Results:
         for rows in (rows for rows in self.read("stretches") if len(rows)):
             found = self.heights.reindex(pd.MultiIndex.from_frame(rows[_IDS].astype(object))).set_axis(rows.index)
             rows = rows.assign(change=found.grown.fillna(rows.change), height_change_m=found.height_change_m)
+            rows["among_buildings"] = rows.old_among_buildings.fillna(rows.new_among_buildings).astype("boolean")
             rows["length_m"] = shapely.length(rows.geometry.to_numpy())
             self.length_m.update(rows.groupby("change").length_m.sum().to_dict())
             yield rows
