@@ -8,6 +8,8 @@ import hedgemap
 from hedgemap.simulate import farmland
 from hedgemap.simulate.survey import write_survey
 
+# Tests run two at a time, and torch would give each a thread for every core.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 DATA = Path(os.environ.get("HEDGEMAP_DATA", Path(__file__).parents[2] / "shared/data"))
 
 
