@@ -72,11 +72,11 @@ def make_folder(folder: Path) -> None:
 
 
 @contextmanager
-def staged(path: Path, overwrite: bool, inputs: Iterable[PathLike | None] = (), corrects: str = "") -> Iterator[Path]:
+def staged(path: Path, overwrite: bool, inputs: Iterable[PathLike | None] = ()) -> Iterator[Path]:
     """Somewhere to write an output. It is moved into place if all goes well."""
-    check_free(path, overwrite, inputs, corrects)
+    check_free(path, overwrite, inputs)
     check_writable(path)
     with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
         yield Path(folder, path.name)
-        check_free(path, overwrite, corrects=corrects)
+        check_free(path, overwrite)
         Path(folder, path.name).replace(path)

@@ -93,6 +93,11 @@ def angle_deg(cosines: np.ndarray) -> np.ndarray:
     return np.degrees(np.arccos(np.clip(cosines, -1, 1)))
 
 
+def false_colour(vectors: np.ndarray) -> np.ndarray:
+    """RGB bytes from the first three dimensions, which in the bundled model are the three that vary most."""
+    return (128 + 255 * vectors[..., :3]).clip(0, 255).astype(np.uint8)
+
+
 def _maker(raster: Raster) -> str:
     if (bands := len(raster.colours)) < _LEAST_BANDS:
         raise InputError(

@@ -12,17 +12,12 @@ from sklearn.manifold import TSNE
 
 from hedgemap.geopackage.backdrop import read_image
 from hedgemap.grid import Grid
-from hedgemap.learning.embedding_file import Embeddings
+from hedgemap.learning.embedding_file import Embeddings, false_colour
 from hedgemap.sources.mosaic import Mosaic
 
 LAYOUTS = ("pca", "tsne")
 _MOST_CHIPS, _CHIP_M, _CHIP_PIXELS, _CHIP_APART = 30, 64, 64, 0.13
 _MOST_POINTS = 5000
-
-
-def false_colour(vectors: np.ndarray) -> np.ndarray:
-    """RGB bytes from the first three dimensions, which in the bundled model are the three that vary most."""
-    return (128 + 255 * vectors[..., :3]).clip(0, 255).astype(np.uint8)
 
 
 def plot_zones(

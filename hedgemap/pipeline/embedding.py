@@ -13,8 +13,7 @@ from rasterio.io import DatasetWriter
 from hedgemap.errors import InputError
 from hedgemap.geometry.partition import inside
 from hedgemap.grid import Grid
-from hedgemap.learning.embedding_file import MODEL_TAG
-from hedgemap.learning.zone_plot import false_colour
+from hedgemap.learning.embedding_file import MODEL_TAG, false_colour
 from hedgemap.model.inputs import CELL_M, EMBEDDING_SIZE, PATCH_M
 from hedgemap.options import Options, Survey
 from hedgemap.outputs import named
@@ -52,7 +51,6 @@ def embed(
 ) -> list[Path]:
     """Write a COG and, beside it, a false-colour .png. Returns both paths."""
     options, network, path = options or Options(), checked_model(model, device), named(output, ".tif", ".tiff")
-    # GDAL would take a plain NAME.png for a tile of the same survey.
     outputs = [path, path.with_name(f"{path.stem}_preview.png")]
     with start_job(outputs, options) as job:
 

@@ -77,8 +77,7 @@ def learn(
         raise InputError("learn needs imagery. Give --imagery, or use train for heights alone.")
     if base.learnt_from:
         raise InputError(f"{base.path.name} was itself made by learn. Give all the labels at once, and leave it out.")
-    if path.resolve() == base.path.resolve():
-        raise InputError(f"{path} is the model to start from. Give the output another name.")
+    base.check_spared(path)
     with start_job([path], options) as job:
 
         def stages(delivery: Delivery) -> Learnt:

@@ -40,6 +40,10 @@ class Model:
     learnt_from: tuple[str, ...]
     """The sources that `learn` was given, if it made this model."""
 
+    def check_spared(self, output: Path) -> None:
+        if output.resolve() == self.path.resolve():
+            raise InputError(f"{output} is the model to start from. Give the output another name.")
+
     def check_fits(self, delivery: Delivery) -> None:
         present = {"imagery": delivery.mosaics["--imagery"], "heights": delivery.heights or delivery.clouds}
         if missing := [source for source in self.learnt_from if not present[source]]:

@@ -65,8 +65,7 @@ def train(
         raise InputError(f"--steps is {training.steps}. Give 1 or more.")
     if base.learnt_from:
         raise InputError(f"{base.path.name} was made by learn. Train the network first, then learn on top of it.")
-    if path.resolve() == base.path.resolve():
-        raise InputError(f"{path} is the model to start from. Give the output another name.")
+    base.check_spared(path)
     with start_job([path], options) as job:
         given = labels.files if isinstance(labels, Labels) else labels
         stages = partial(_train, job, survey, labels if given else None, training, base)
