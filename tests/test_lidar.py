@@ -9,6 +9,7 @@ import laspy
 import numpy as np
 import pytest
 import rasterio
+from laspy.vlrs.known import GeoKeyDirectoryVlr, GeoKeyEntryStruct, WktCoordinateSystemVlr
 from pyproj import Transformer
 
 import hedgemap
@@ -113,19 +114,67 @@ def test_overlap_points_add_to_the_surface(tmp_path, plain):
     assert_like(rasterise(tmp_path, path), plain)
 
 
+@pytest.mark.parametrize("code", [11, 13])
+def test_codes_that_old_formats_leave_free_are_not_roads_or_wires(tmp_path, plain, code):
+    x, y, z, classes = farm()
+    path = write_points(tmp_path / "a.las", x, y, z, np.where(classes == 2, 2, code), version="1.2", point_format=1)
+    assert_like(rasterise(tmp_path, path), plain)
+
+
+def test_wires_are_left_out(tmp_path, plain):
+    x, y, z, classes = farm()
+    wire = np.abs(y - MIDDLE[1] - 50) < 1
+    cloud = (
+        np.append(old, new[wire]) for old, new in zip((x, y, z, classes), (x, y, z + 9, 0 * classes + 14), strict=True)
+    )
+    assert_like(rasterise(tmp_path, write_points(tmp_path / "a.laz", *cloud)), plain)
+
+
+def geokeys(values):
+    def edit(header):
+        directory = GeoKeyDirectoryVlr()
+        directory.geo_keys = [GeoKeyEntryStruct(key, 0, 1, value) for key, value in values.items()]
+        directory.geo_keys_header.number_of_keys = len(values)
+        header.vlrs.append(directory)
+
+    return edit
+
+
+def test_keys_left_over_from_before_a_reprojection_are_ignored(tmp_path, plain):
+    path = write_points(tmp_path / "a.laz", *farm(), edit=geokeys({3072: 2246, 3076: 9003, 4099: 9003}))
+    assert_like(rasterise(tmp_path, path), plain)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        geokeys({1024: 1, 2048: 4277, 3072: 32767}),
+        lambda header: header.vlrs.append(WktCoordinateSystemVlr('LOCAL_CS["Site",UNIT["metre",1]]')),
+    ],
+    ids=["user-defined", "local"],
+)
+def test_a_crs_that_cannot_be_placed_counts_as_none(tmp_path, plain, edit):
+    path = write_points(tmp_path / "a.laz", *farm(), None, edit=edit)
+    with pytest.raises(HedgemapError, match="--input-crs"):
+        rasterise(tmp_path, path)
+    assert_like(rasterise(tmp_path, path, input_crs=CRS), plain)
+
+
+def test_a_damaged_zip_is_named(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(write_points(tmp_path / "a.laz", *farm()), "a.laz")
+    path.write_bytes(path.read_bytes()[:5000] + bytes(100) + path.read_bytes()[5100:])
+    with pytest.raises(HedgemapError, match=r"a\.zip/a\.laz is not a whole"):
+        rasterise(tmp_path, path)
+
+
 @pytest.mark.parametrize("stated", ["nothing", "compound", "geokey"])
 def test_feet_become_metres(tmp_path, stated):
     x, y, z, classes = farm()
     x, y = x + 1_187_000, y + 989_000
     if stated == "geokey":
-
-        def edit(header):
-            key = laspy.vlrs.known.GeoKeyEntryStruct(4099, 0, 1, 9003)
-            directory = header.vlrs.get("GeoKeyDirectoryVlr")[0]
-            directory.geo_keys.append(key)
-            directory.geo_keys_header.number_of_keys += 1
-
-        path = write_points(tmp_path / "a.las", x, y, z / FOOT, classes, "EPSG:3088", "1.2", 1, edit=edit)
+        edit = geokeys({3072: 3088, 4099: 9003})
+        path = write_points(tmp_path / "a.las", x, y, z / FOOT, classes, None, "1.2", 1, edit=edit)
     else:
         crs, up = ("EPSG:3089", z / FOOT) if stated == "nothing" else ("EPSG:3089+5703", z)
         path = write_points(tmp_path / "a.las", x / FOOT, y / FOOT, up, classes, crs)

@@ -1,16 +1,20 @@
 """What a LAS or LAZ file says about itself, and whether that can be believed."""
 
+import math
 import os
 import struct
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import IO
+from zipfile import BadZipFile
 
 import fsspec
 import laspy
 import numpy as np
+from laspy.vlrs.known import WktCoordinateSystemVlr
 from pyproj import CRS
 from pyproj.database import get_units_map
 from pyproj.exceptions import CRSError
@@ -20,6 +24,8 @@ WIDEST_M = 200_000
 _MOST_RECORDS = 10_000
 _MOST_POINTS_PER_LAZ_BYTE = 1_000
 _HORIZONTAL_UNIT_KEY, _VERTICAL_CRS_KEY, _VERTICAL_UNIT_KEY = 3076, 4096, 4099
+_MODEL_KEY, _PROJECTED = 1024, 1
+_BROKEN = (laspy.LaspyException, RuntimeError, ValueError, EOFError, OSError, struct.error, BadZipFile, zlib.error)
 _FIELDS = laspy.DecompressionSelection
 
 
@@ -53,8 +59,8 @@ def open_points(url: str, with_time: bool = False) -> Iterator[tuple[laspy.LasRe
             _check_record_counts(stream, size)
             selection = fields | _FIELDS.GPS_TIME if with_time else fields
             yield laspy.open(stream, closefd=False, decompression_selection=selection), size
-    except (laspy.LaspyException, RuntimeError, ValueError, EOFError, struct.error, FileNotFoundError) as error:
-        raise LidarError("is not a whole LAS or LAZ file") from error
+    except _BROKEN as error:
+        raise LidarError("is not a whole, readable LAS or LAZ file") from error
 
 
 def read_header(url: str, assumed_crs: str | None = None) -> PointFile:
@@ -63,13 +69,9 @@ def read_header(url: str, assumed_crs: str | None = None) -> PointFile:
         header = reader.header
         _check_point_count(header, size)
         flown = _flown(reader)
-    keys = {key.id: key.value_offset for vlr in header.vlrs.get("GeoKeyDirectoryVlr") for key in vlr.geo_keys}
-    try:
-        crs = header.parse_crs()
-    except CRSError:
-        crs = None
+    crs, keys = _stated_crs(header)
     crs = crs or (CRS(assumed_crs) if assumed_crs else None)
-    crs_unit_m = crs.axis_info[0].unit_conversion_factor if crs and crs.is_projected else 1.0
+    crs_unit_m = _horizontal_unit_m(crs)
     # Older American files name a CRS in metres, then override its unit with feet.
     xy_unit_m = _unit_m(keys.get(_HORIZONTAL_UNIT_KEY)) or crs_unit_m
     xy_scale = 1.0 if crs and crs.is_geographic else round(xy_unit_m / crs_unit_m, 12)
@@ -80,6 +82,27 @@ def read_header(url: str, assumed_crs: str | None = None) -> PointFile:
     z_unit_m = _vertical_unit_m(crs, keys) or xy_unit_m
     wkt = crs.to_2d().to_wkt() if crs else None
     return PointFile(url, wkt, xy_scale, z_unit_m, (west, south, east, north), header.point_count, flown)
+
+
+def _stated_crs(header: laspy.LasHeader) -> tuple[CRS | None, dict[int, int]]:
+    """The CRS, if it is one that can be placed on the Earth, and the GeoTIFF keys that go with it."""
+    keys = {key.id: key.value_offset for vlr in header.vlrs.get("GeoKeyDirectoryVlr") for key in vlr.geo_keys}
+    try:
+        crs = header.parse_crs()
+    except CRSError:
+        return None, keys
+    if crs is None or not (crs.is_projected or crs.is_geographic):
+        return None, keys
+    if not any(isinstance(vlr, WktCoordinateSystemVlr) and vlr.string for vlr in (*header.vlrs, *(header.evlrs or ()))):
+        # Of a projection that the keys spell out in full, laspy gives only the datum's longitude and latitude.
+        return None if crs.is_geographic and keys.get(_MODEL_KEY) == _PROJECTED else crs, keys
+    # Reprojecting can leave the old keys beside the new WKT.
+    unit_m = _unit_m(keys.get(_HORIZONTAL_UNIT_KEY))
+    return crs, {} if unit_m and not math.isclose(unit_m, _horizontal_unit_m(crs)) else keys
+
+
+def _horizontal_unit_m(crs: CRS | None) -> float:
+    return crs.axis_info[0].unit_conversion_factor if crs and crs.is_projected else 1.0
 
 
 def _check_record_counts(stream: IO[bytes], size: int) -> None:

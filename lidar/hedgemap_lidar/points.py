@@ -9,8 +9,10 @@ from pyproj import Transformer
 from hedgemap_lidar.header import LidarError, PointFile, open_points
 
 CHUNK_POINTS = 200_000
-_IS_GROUND = np.isin(np.arange(256), [2, 8, 9, 11])  # ground, model key point, water, road surface
-_IS_USABLE = ~np.isin(np.arange(256), [7, 18, 13, 14, 16])  # not noise or wire
+_GROUND, _NOISE = (2, 8, 9), (7, 18)  # ground, model key point, water; low and high noise
+_ROAD, _WIRES = (11,), (13, 14, 16)
+_FIRST_FORMAT_WITH_WIRES = 6
+"""Earlier point formats leave the codes of roads and wires free, and a survey may use them for anything."""
 _HIGHEST_M = 9_000
 
 Projection = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -32,11 +34,12 @@ def stream_points(file: PointFile, crs: str) -> Iterator[Points]:
     read = 0
     with open_points(file.url) as (reader, _):
         scales, offsets = reader.header.scales, reader.header.offsets
+        is_ground, is_usable = _class_tables(reader.header.point_format.id)
         for chunk in reader.chunk_iterator(CHUNK_POINTS):
             read += len(chunk)
             classes = np.asarray(chunk.classification)
             z = chunk.Z * (scales[2] * file.z_unit_m) + offsets[2] * file.z_unit_m
-            usable = _IS_USABLE.take(classes) & (np.asarray(chunk.withheld) == 0) & (np.abs(z) < _HIGHEST_M)
+            usable = is_usable.take(classes) & (np.asarray(chunk.withheld) == 0) & (np.abs(z) < _HIGHEST_M)
             if not usable.any():
                 continue
             keep = slice(None) if usable.all() else usable
@@ -46,9 +49,15 @@ def stream_points(file: PointFile, crs: str) -> Iterator[Points]:
             )
             if not max(west - x.min(), x.max() - east, south - y.min(), y.max() - north) <= slack:
                 raise LidarError("has points outside the bounds in its header")
-            yield Points(*project(x, y), z[keep], _IS_GROUND.take(classes[keep]))
+            yield Points(*project(x, y), z[keep], is_ground.take(classes[keep]))
     if read != file.count:
         raise LidarError(f"ends after {read:,} of its {file.count:,} points")
+
+
+def _class_tables(point_format: int) -> tuple[np.ndarray, np.ndarray]:
+    """By class: whether it is ground, and whether it is kept."""
+    road, wires = (_ROAD, _WIRES) if point_format >= _FIRST_FORMAT_WITH_WIRES else ((), ())
+    return np.isin(np.arange(256), _GROUND + road), ~np.isin(np.arange(256), _NOISE + wires)
 
 
 def _projection(file: PointFile, crs: str) -> Projection:
