@@ -1,20 +1,26 @@
-"""A Dask cluster: the user's own, or one on this machine that listens on loopback only."""
+"""A Dask cluster: the user's own, or one on this machine that listens on loopback and admits only this run."""
 
 import logging
 import os
 import subprocess
 import sys
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, suppress
+from itertools import islice
 from pathlib import Path
+from queue import Empty, SimpleQueue
+from uuid import uuid4
 
 import dask
-from distributed import Client, LocalCluster
+from distributed import Client, Future, KilledWorker, LocalCluster, Security
+from distributed.client import ClosedClientError, FutureCancelledError
 
 from hedgemap.errors import HedgemapError, InputError
 
 _LOOPBACK = "127.0.0.1"
-_CONNECT_S = 15
-_RESTARTS_PER_WORKER = 3
+_CONNECT_S = 10
+_QUEUED_PER_WORKER = _RESTARTS_PER_WORKER = 3
+_SCHEDULER_GONE = "The Dask scheduler has gone. Start it again, and run this again to carry on."
 _WORKER_ENVIRONMENT = {
     **dict.fromkeys(
         ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"),
@@ -23,8 +29,8 @@ _WORKER_ENVIRONMENT = {
     # Reusing freed arrays is much faster than asking the system for new ones.
     "MALLOC_MMAP_THRESHOLD_": str(2**30),
     "MALLOC_TRIM_THRESHOLD_": str(2**31),
-    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
 }
+_QUIET = {"worker.profile.enabled": False, "scheduler.http.routes": [], "worker.http.routes": []}
 
 
 class Cluster:
@@ -43,11 +49,14 @@ class Cluster:
             except (OSError, ValueError):
                 raise InputError(f"No Dask scheduler answers at {scheduler}. Check --scheduler.") from None
             return
-        stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
+        stack.enter_context(dask.config.set({f"distributed.{key}": value for key, value in _QUIET.items()}))
+        # Whoever can reach a scheduler can run code through it, and every user of a machine can reach loopback.
+        self._security = Security.temporary()
         cluster = LocalCluster(
             n_workers=0,
             host=_LOOPBACK,
             scheduler_port=0,
+            security=self._security,
             dashboard_address=f"{_LOOPBACK}:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
@@ -56,10 +65,36 @@ class Cluster:
         stack.callback(self._stop)
         self._processes = [self._start_worker() for _ in range(workers)]
 
-    def capacity(self) -> int:
-        return len(self._processes) or max(sum(self.client.nthreads().values()), 1)
+    def run(self, work: Iterator[Callable[[], None]]) -> Generator[None]:
+        """Yields as each piece of work ends. Only a few for each worker are taken up at a time."""
+        running: set[Future] = set()
+        ended: SimpleQueue[Future] = SimpleQueue()
+        try:
+            while True:
+                for one in islice(work, max(_QUEUED_PER_WORKER * self._capacity() - len(running), 0)):
+                    running.add(future := self.client.submit(one, key=f"hedgemap-{uuid4().hex}"))
+                    future.add_done_callback(ended.put)
+                if not running:
+                    return
+                with suppress(Empty):
+                    running.remove(future := ended.get(timeout=1))
+                    yield future.result()
+                self._replace_dead_workers()
+        except KilledWorker:
+            raise HedgemapError("Workers keep dying on one tile. If memory is short, lower --workers.") from None
+        except (FutureCancelledError, ClosedClientError):
+            raise HedgemapError(_SCHEDULER_GONE) from None
+        finally:
+            if self.client.status == "running":
+                self.client.cancel(list(running))
 
-    def replace_dead_workers(self) -> None:
+    def _capacity(self) -> int:
+        try:
+            return len(self._processes) or max(sum(self.client.nthreads().values()), 1)
+        except OSError:
+            raise HedgemapError(_SCHEDULER_GONE) from None
+
+    def _replace_dead_workers(self) -> None:
         for number, process in enumerate(self._processes):
             if process.poll() is not None:
                 self._restarts -= 1
@@ -71,9 +106,13 @@ class Cluster:
         options = f"--nthreads 1 --no-nanny --no-dashboard --memory-limit 0 --death-timeout 60 --host {_LOOPBACK}"
         command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", self.client.scheduler.address]
         command += [*options.split(), "--dashboard-address", f"{_LOOPBACK}:0"]
+        keys = self._security.get_tls_config_for_role("worker")
+        config = _QUIET | {f"comm.tls.worker.{name}": keys[name] for name in ("key", "cert")}
+        config |= {"comm.tls.ca_file": keys["ca_file"], "comm.require_encryption": True}
+        environment = os.environ | _WORKER_ENVIRONMENT
+        environment |= {f"DASK_DISTRIBUTED__{key.upper().replace('.', '__')}": repr(config[key]) for key in config}
         # Its own session keeps Ctrl-C from it. It ends by itself if the scheduler does.
         with self._log.open("ab") as log:
-            environment = os.environ | _WORKER_ENVIRONMENT
             return subprocess.Popen(command, env=environment, stdout=log, stderr=log, start_new_session=True)
 
     def _stop(self) -> None:

@@ -2,14 +2,14 @@
 
 import hashlib
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
-from itertools import islice
+from contextlib import ExitStack, closing
+from functools import cached_property
+from itertools import count
+from operator import call
 from pathlib import Path
-from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
-from uuid import uuid4
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from dask.system import CPU_COUNT
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from hedgemap.pipeline.cluster import Cluster
 
 T = TypeVar("T")
-_QUEUED_PER_WORKER = 3
 _WORTH_A_CLUSTER_S = 5
 
 
@@ -39,7 +38,6 @@ class Engine(ExitStack):
         self.folder = folder
         self.options = options
         self._distributed = bool(options.workers or options.scheduler)
-        self._cluster: Cluster | None = None
 
     def expect(self, cpu_seconds: float) -> None:
         """Say how much work is coming. Workers take seconds to start, so a small job is done without them."""
@@ -55,59 +53,30 @@ class Engine(ExitStack):
         `threads` says that the tasks are all array work, which threads can share when there is no cluster.
         """
         results: list[Path] = []
-        done = 0
+        finished = count(1)
 
-        def advance() -> None:
-            nonlocal done
-            self.report(stage, done := done + 1, total)
-
-        def unfinished() -> Iterator[tuple[Task, Path]]:
+        def unfinished() -> Iterator[_Work]:
             for task in tasks:
                 digest = hashlib.sha256(f"{__version__} {task!r}".encode(errors="replace")).hexdigest()[:24]
                 results.append(self.folder / f"{type(task).__name__}-{digest}")
                 if results[-1].exists():
-                    advance()
+                    self.report(stage, next(finished), total)
                 else:
-                    yield task, results[-1]
+                    yield _Work(task, results[-1])
 
         self.report(stage, 0, total)
-        if self._distributed:
-            self._run_on_cluster(unfinished(), advance)
-        elif threads:
-            for _ in in_threads(lambda job: _perform(*job), unfinished()):
-                advance()
-        else:
-            for task, result in unfinished():
-                _perform(task, result)
-                advance()
+        with closing(
+            self._cluster.run(unfinished()) if self._distributed else _run_here(unfinished(), threads)
+        ) as ends:
+            for _ in ends:
+                self.report(stage, next(finished), total)
         return results
 
-    def _run_on_cluster(self, work: Iterator[tuple[Task, Path]], advance: Callable[[], None]) -> None:
-        from distributed import KilledWorker
+    @cached_property
+    def _cluster(self) -> "Cluster":
+        from hedgemap.pipeline.cluster import Cluster  # slow to import
 
-        from hedgemap.pipeline.cluster import Cluster
-
-        if self._cluster is None:
-            self._cluster = Cluster(self, self.options.scheduler, self.options.workers or CPU_COUNT, self.folder)
-        cluster = self._cluster
-        running: set[Any] = set()
-        ended: SimpleQueue[Any] = SimpleQueue()
-        try:
-            while True:
-                for task, result in islice(work, max(_QUEUED_PER_WORKER * cluster.capacity() - len(running), 0)):
-                    running.add(future := cluster.client.submit(_Job(task, result), key=f"{result.name}-{uuid4().hex}"))
-                    future.add_done_callback(ended.put)
-                if not running:
-                    return
-                with suppress(Empty):
-                    running.remove(future := ended.get(timeout=1))
-                    future.result()
-                    advance()
-                cluster.replace_dead_workers()
-        except KilledWorker:
-            raise HedgemapError("Workers keep dying on one tile. If memory is short, lower --workers.") from None
-        finally:
-            cluster.client.cancel(list(running))
+        return Cluster(self, self.options.scheduler, self.options.workers or CPU_COUNT, self.folder)
 
 
 def in_threads(work: Callable[[T], None], items: Iterable[T]) -> Iterator[None]:
@@ -119,21 +88,22 @@ def in_threads(work: Callable[[T], None], items: Iterable[T]) -> Iterator[None]:
         pool.shutdown(cancel_futures=True)
 
 
-class _Job:
-    """Keeps a task opaque to Dask, which would otherwise search it for futures."""
+class _Work:
+    """A task and its folder. As a plain object it is opaque to Dask, which would otherwise search it for futures."""
 
     def __init__(self, task: Task, result: Path) -> None:
         self.task, self.result = task, result
 
     def __call__(self) -> None:
-        _perform(self.task, self.result)
+        folder = self.result.parent
+        if not folder.is_dir():
+            raise HedgemapError(f"A worker cannot see {folder}. Put the output on a disk that every worker shares.")
+        partial = Path(tempfile.mkdtemp(".partial", dir=folder))
+        self.task.run(partial)
+        # A worker that was given up for dead may have finished the task after all.
+        if not self.result.exists():
+            partial.rename(self.result)
 
 
-def _perform(task: Task, result: Path) -> None:
-    if not result.parent.is_dir():
-        raise HedgemapError(f"A worker cannot see {result.parent}. Put the output on a disk that every worker shares.")
-    partial = Path(tempfile.mkdtemp(".partial", dir=result.parent))
-    task.run(partial)
-    # A worker that was given up for dead may have finished the task after all.
-    if not result.exists():
-        partial.rename(result)
+def _run_here(work: Iterable[_Work], threads: bool) -> Generator[None]:
+    yield from in_threads(call, work) if threads else map(call, work)
