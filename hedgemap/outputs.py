@@ -11,7 +11,7 @@ import psutil
 
 from hedgemap.errors import OutputError
 from hedgemap.geopackage.edits import holds_edits
-from hedgemap.paths import PathLike
+from hedgemap.paths import PathLike, check_vector_path
 
 
 def named(output: PathLike, *suffixes: str) -> Path:
@@ -19,6 +19,8 @@ def named(output: PathLike, *suffixes: str) -> Path:
     path = Path(output).expanduser()
     if path.suffix.lower() not in suffixes:
         raise OutputError(f"{output} is not the right kind of name. End it with {' or '.join(suffixes)}.")
+    if path.suffix.lower() == ".gpkg":
+        check_vector_path(path)
     return path
 
 

@@ -13,6 +13,7 @@ import pytest
 import rasterio
 import rasterio.shutil
 from affine import Affine
+from pyproj import CRS as ProjCRS
 from rasterio.enums import ColorInterp, Resampling
 from rasterio.vrt import WarpedVRT
 
@@ -55,7 +56,7 @@ class Scene:
             top, left = row * 611, column * 577
             part = self.image[:, top : top + 611 + overlap, left : left + (577 + overlap if column == 0 else 999)]
             write(
-                self.folder / f"Relevé été/{row} {column}.TIF", part, self.image_place * Affine.translation(left, top)
+                self.folder / f"Relevé été/{row} {column}.TIF", part, self.image_place @ Affine.translation(left, top)
             )
         return self.folder / "Relevé été"
 
@@ -90,7 +91,7 @@ def vrt(scene):
 
 def south_up(scene):
     return {
-        "imagery": write(scene.folder / "a.tif", scene.image[:, ::-1], scene.image_place * Affine(1, 0, 0, 0, -1, 1200))
+        "imagery": write(scene.folder / "a.tif", scene.image[:, ::-1], scene.image_place @ Affine(1, 0, 0, 0, -1, 1200))
     }
 
 
@@ -101,13 +102,13 @@ def compound_crs(scene):
 def mixed_resolutions(scene):
     write(scene.folder / "in/a.tif", scene.image[:, :600], scene.image_place)
     finer = scene.image[:, 600:].repeat(2, 1).repeat(2, 2)
-    write(scene.folder / "in/b.tif", finer, scene.image_place * Affine.translation(0, 600) * Affine.scale(0.5))
+    write(scene.folder / "in/b.tif", finer, scene.image_place @ Affine.translation(0, 600) @ Affine.scale(0.5))
     return {"imagery": scene.folder / "in"}
 
 
 def mixed_crss(scene):
     write(scene.folder / "in/a.tif", scene.image[:, :600], scene.image_place)
-    south = write(scene.folder / "south.tif", scene.image[:, 580:], scene.image_place * Affine.translation(0, 580))
+    south = write(scene.folder / "south.tif", scene.image[:, 580:], scene.image_place @ Affine.translation(0, 580))
     scene.warped(south, "EPSG:4326", "in/b.tif", add_alpha=True)
     return {"imagery": scene.folder / "in"}
 
@@ -264,7 +265,7 @@ def test_only_a_true_zero_is_data(tmp_path, declared):
     np.testing.assert_array_equal(height, [[np.nan] * 5 + [0]])
 
 
-@pytest.mark.parametrize("marked_by", ["alpha", "white", "undeclared black"])
+@pytest.mark.parametrize("marked_by", ["alpha", "white", "undeclared black", "undeclared white"])
 def test_a_blank_collar_is_not_surveyed_but_specks_of_its_colour_are(scene, marked_by):
     image = np.vstack([scene.image, 0 * scene.infrared + 255])
     image[:3, 500:900:10, 500:600] = image[:3, :200] = 0 if marked_by == "undeclared black" else 255
@@ -272,6 +273,50 @@ def test_a_blank_collar_is_not_surveyed_but_specks_of_its_colour_are(scene, mark
     options = {"alpha": {"edit": {"colorinterp": [*RGB, ColorInterp.alpha]}}, "white": {"nodata": 255}}
     written = scene.imagery(image if marked_by == "alpha" else image[:3], **options.get(marked_by, {}))
     assert inventory(scene.folder, Survey(**written)).surveyed_m2 == pytest.approx(300 * 250, abs=5)
+
+
+def test_an_overexposed_roof_is_not_a_collar(scene):
+    scene.image[:, 300:500, 300:500] = 255
+    assert inventory(scene.folder, Survey(**scene.imagery(scene.image))).surveyed_m2 == pytest.approx(300**2)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "u1"])
+def test_heights_clipped_with_an_alpha_band(tmp_path, dtype):
+    values = np.array([[[0, 0, 2]], [[0, 255, 255]]], dtype)
+    path = write(
+        tmp_path / "h.tif", values, place(*MIDDLE, 1), edit={"colorinterp": [ColorInterp.gray, ColorInterp.alpha]}
+    )
+    height = opened(Survey(height=path)).heights.read_height(Grid(CRS, 1, 400_500, -200_500, 3, 1))
+    np.testing.assert_array_equal(height, [[np.nan, 0, 2]])
+
+
+def test_the_space_between_the_tiles_of_a_vrt_is_not_surveyed(tmp_path):
+    write(tmp_path / "tile.tif", np.array([[0, 2]], "f4"), place(*MIDDLE, 1))
+    source = """<SimpleSource><SourceFilename relativeToVRT="1">tile.tif</SourceFilename>
+        <SrcRect xOff="0" yOff="0" xSize="2" ySize="1"/>
+        <DstRect xOff="{}" yOff="0" xSize="2" ySize="1"/></SimpleSource>"""
+    (tmp_path / "all.vrt").write_text(
+        f"""<VRTDataset rasterXSize="5" rasterYSize="1"><GeoTransform>400500, 1, 0, 200500, 0, -1</GeoTransform>
+        <VRTRasterBand dataType="Float32" band="1">{source.format(0)}{source.format(3)}</VRTRasterBand></VRTDataset>"""
+    )
+    height = opened(Survey(height=tmp_path / "all.vrt")).heights.read_height(Grid(CRS, 1, 400_501, -200_500, 4, 1))
+    np.testing.assert_array_equal(height, [[2, np.nan, 0, 2]])
+
+
+@pytest.mark.parametrize(
+    ("stated", "corner", "code"),
+    [
+        ("+proj=utm +zone=16 +ellps=GRS80", (700_000, 4_200_000), 26916),
+        ("+proj=utm +zone=32 +ellps=GRS80 +towgs84=0,0,0", (400_000, 5_700_000), 25832),
+        ("+proj=utm +zone=29 +ellps=intl +towgs84=-223,110,37", (550_000, 4_400_000), 27429),
+        ("+proj=utm +zone=29 +ellps=intl +towgs84=-87,-98,-121", (550_000, 4_400_000), 23029),
+        (ProjCRS(3035).to_wkt("WKT1_ESRI"), (4_300_000, 3_200_000), 3035),
+    ],
+    ids=["Kentucky", "Germany", "Datum 73", "ED50", "northing first"],
+)
+def test_a_crs_with_no_code_gets_the_one_that_fits_its_place(tmp_path, stated, corner, code):
+    path = write(tmp_path / "h.tif", np.zeros((4, 4), "f4"), place(*corner, 1), None)
+    assert opened(Survey(height=path), stated).crs == f"EPSG:{code}"
 
 
 def truncated(scene):
@@ -316,7 +361,7 @@ REFUSED = {
     "does not fit": lambda s: {"bands": "rgbn"},
     "only one": lambda s: {"height": s.survey.dsm},
     "--dtm needs": lambda s: {"dsm": None},
-    "pixels of 10 m": lambda s: {"imagery": write(s.folder / "a.tif", s.image, s.image_place * Affine.scale(40))},
+    "pixels of 10 m": lambda s: {"imagery": write(s.folder / "a.tif", s.image, s.image_place @ Affine.scale(40))},
     "off the Earth": lambda s: s.imagery(s.image, crs="EPSG:4326"),
     r"image\.tif (claims|is not a whole)": lying_header,
     r"1 1\.TIF.*--skip-unreadable": truncated,

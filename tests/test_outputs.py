@@ -6,16 +6,19 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
+from distributed import Client, LocalCluster, Security
 
 import hedgemap
 from drawing import CORNER, assert_same, burn, disc, layers, place, posed, rectangle, vectorise, write
 from hedgemap import HedgemapError, Masks, Options
 from hedgemap.pipeline import cells, drawing
+from hedgemap.pipeline.cluster import Cluster
 
 
 @pytest.fixture
@@ -159,12 +162,37 @@ def test_killing_a_worker_and_then_the_client_loses_nothing(tmp_path, lattice):
 
 
 def test_an_existing_cluster_gives_the_same_file(tmp_path, masks):
-    from distributed import LocalCluster
-
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
         assert_same(vectorise(tmp_path, masks, scheduler=cluster.scheduler_address), vectorise(tmp_path, masks))
         with cluster.get_client() as client:
             assert_same(vectorise(tmp_path, masks, scheduler=client), vectorise(tmp_path, masks))
+
+
+def test_a_runs_own_scheduler_admits_no_other_client(tmp_path):
+    with ExitStack() as stack:
+        address = Cluster(stack, None, 0, tmp_path).client.scheduler.address
+        for scheduler, security in ((address.replace("tls:", "tcp:"), None), (address, Security.temporary())):
+            with pytest.raises(OSError):
+                Client(scheduler, timeout=0.5, security=security, set_as_default=False)
+
+
+def test_a_scheduler_that_goes_away_is_named_and_the_work_is_kept(tmp_path, lattice):
+    with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+
+        def close(stage, done, total):
+            if done == 1:
+                cluster.close()
+
+        with pytest.raises(HedgemapError, match="scheduler has gone"):
+            vectorise(tmp_path, lattice, scheduler=cluster.scheduler_address, progress=close)
+    assert list(tmp_path.glob(".*.work/DrawCell-*"))
+
+
+@pytest.mark.parametrize("name", ["!work/out.gpkg", "a;b.gpkg"])
+def test_a_path_that_would_be_read_as_another_is_refused(tmp_path, masks, name):
+    (tmp_path / "!work").mkdir()
+    with pytest.raises(HedgemapError, match="in its path"):
+        hedgemap.vectorise(masks, tmp_path / name)
 
 
 def test_a_script_needs_no_main_guard(tmp_path, masks):

@@ -84,7 +84,7 @@ def test_hedge_area_at_every_bearing_from_probabilities(tmp_path, pixel):
     hedges = [posed(rectangle(80, 2), 5 * n, MIDDLE + 90 * np.array(divmod(n, 6))) for n in range(19)]
     fine, transform = burn(hedges, pixel / 4)
     cover = fine.reshape(len(fine) // 4, 4, -1, 4).mean(axis=(1, 3), dtype="f4")
-    woody = vectorise(tmp_path, write(tmp_path / "p.tif", cover, transform * transform.scale(4)))["woody"]
+    woody = vectorise(tmp_path, write(tmp_path / "p.tif", cover, transform @ transform.scale(4)))["woody"]
     assert woody.area_m2.tolist() == pytest.approx([160] * 19, rel=0.03)
 
 

@@ -78,7 +78,7 @@ def test_file_cuts_change_nothing_even_off_the_pixel_grid(tmp_path):
     field, transform = random_field(6), place(CORNER[0] - 100.13, CORNER[1] + 70.31, 0.4)
     for row, column in ((0, 0), (0, 301), (257, 0), (257, 301)):
         part = field[row : 257 if row == 0 else None, column : 301 if column == 0 else None]
-        write(tmp_path / f"cut/{column}_{row}.tif", part, transform * transform.translation(column, row))
+        write(tmp_path / f"cut/{column}_{row}.tif", part, transform @ transform.translation(column, row))
     assert_same(
         vectorise(tmp_path, write(tmp_path / "whole.tif", field, transform)), vectorise(tmp_path, tmp_path / "cut")
     )

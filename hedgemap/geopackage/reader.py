@@ -16,7 +16,7 @@ from pyproj import CRS
 from hedgemap.errors import InputError
 from hedgemap.geopackage.edits import database
 from hedgemap.geopackage.schema import ACCEPTED, PROVENANCE_TABLE, REVIEWED, SCHEMA_VERSION, Layer, inventory_layers
-from hedgemap.paths import PathLike
+from hedgemap.paths import PathLike, check_vector_path
 from hedgemap.settings import Settings, stored_settings
 from hedgemap.sources.crs import transform_bounds, transformer
 
@@ -30,6 +30,7 @@ class Inventory:
         self.path = Path(path).expanduser()
         if not self.path.exists():
             raise InputError(f"{path} does not exist. Give an inventory made by map or vectorise.")
+        check_vector_path(self.path)
         try:
             facts = pyogrio.read_dataframe(self.path, layer=PROVENANCE_TABLE, columns=["key", "value"])
             self.provenance: dict[str, str] = dict(facts.to_numpy())

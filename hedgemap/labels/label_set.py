@@ -16,7 +16,7 @@ from hedgemap.errors import InputError
 from hedgemap.geometry.partition import inside
 from hedgemap.grid import Grid
 from hedgemap.labels.names import AREA, IGNORE, UNSURE_WOODY, own_classes, tidy
-from hedgemap.sources.crs import transform_bounds
+from hedgemap.sources.crs import footprints
 from hedgemap.sources.raster import Raster, opened
 
 log = logging.getLogger(__name__)
@@ -59,8 +59,7 @@ class LabelSet:
         # Hedgerow lines say nothing of woods and lone trees, so they alone never make canopy absent.
         self._labelled_in_full = (coded | set(self.shapes.name)) & set(ABOVE_GROUND)
         self._areas = _areas(self.shapes, dimensions, line_width_m)
-        boxes = [shapely.box(*transform_bounds(one.raster.bounds, one.raster.crs, crs)) for one in rasters]
-        self.footprints = np.append(self._areas, np.array(boxes, object))
+        self.footprints = np.append(self._areas, footprints((one.raster for one in rasters), crs))
         self._files = np.append(self.shapes.file.to_numpy(object), [one.raster.file.name for one in rasters])
         self.first_file = self._files[0]
         self._index = shapely.STRtree(self.footprints)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import shapely
-from rasterio.windows import Window
+from rasterio.windows import Window, subdivide
 
 from hedgemap.errors import InputError
 from hedgemap.paths import Paths
 from hedgemap.sources.catalogue import Catalogue
-from hedgemap.sources.crs import choose_crs, transform_bounds, transformer
+from hedgemap.sources.crs import choose_crs, footprints, transformer
 from hedgemap.sources.raster import Raster, opened
 
 MODEL_TAG = "HEDGEMAP_MODEL_SHA256"
@@ -29,12 +29,7 @@ class Cells:
     crs: str
 
     def places(self, pixels: np.ndarray) -> np.ndarray:
-        x, y = np.moveaxis(
-            pixels @ np.reshape(self.raster.transform, (2, 3))[:, :2].T + self.raster.transform[2::3], -1, 0
-        )
-        return np.stack(
-            (x, y) if self.crs == self.raster.crs else transformer(self.raster.crs, self.crs).transform(x, y), -1
-        )
+        return _places(self.raster, pixels, self.crs)
 
     def centres(self) -> np.ndarray:
         return shapely.points(self.places(self.pixels))
@@ -50,29 +45,26 @@ class Embeddings:
             raise InputError("There are no embeddings. Make some with `hedgemap embed`.")
         self.name = self.rasters[0].file.name
         self.crs = crs or choose_crs(None, [(raster.crs, raster.bounds) for raster in self.rasters])
-        self.footprints = np.array(
-            [shapely.box(*transform_bounds(one.bounds, one.crs, self.crs)) for one in self.rasters]
-        )
+        self.footprints = footprints(self.rasters, self.crs)
         check_one_model(self.rasters)
 
     def blocks(self, near: np.ndarray | None = None) -> Iterator[Cells]:
         """All the blocks, or only those that meet some shapes."""
-        wanted = None if near is None else shapely.STRtree(near)
+        wanted = shapely.STRtree(self.footprints if near is None else near)
         for raster, footprint in zip(self.rasters, self.footprints, strict=True):
-            if wanted and not wanted.query(footprint).size:
-                continue
-            side = 2 ** int(np.log2(_BLOCK_VALUES / len(raster.colours)) / 2)
-            with opened(raster.file) as dataset:
-                for row, column in np.ndindex(-(-raster.height // side), -(-raster.width // side)):
-                    corner, empty = np.array([column, row]) * side, Cells(np.empty(0), np.empty(0), raster, self.crs)
-                    if (
-                        wanted is None
-                        or wanted.query(shapely.polygons(empty.places(corner + (_CORNERS + 0.5) * side))).size
-                    ):
-                        window = Window(*corner, side, side).intersection(Window(0, 0, raster.width, raster.height))
-                        vectors, pixels = _decoded(dataset.read(window=window), raster)
-                        if len(vectors):
-                            yield Cells(vectors, pixels + corner + 0.5, raster, self.crs)
+            if wanted.query(footprint).size:
+                yield from self._blocks_of(raster, wanted)
+
+    def _blocks_of(self, raster: Raster, wanted: shapely.STRtree) -> Iterator[Cells]:
+        side = 2 ** int(np.log2(_BLOCK_VALUES / len(raster.colours)) / 2)
+        with opened(raster.file) as dataset:
+            for window in subdivide(Window(0, 0, raster.width, raster.height), side, side):
+                corner = np.array([window.col_off, window.row_off])
+                outline = _places(raster, corner + (_CORNERS + 0.5) * (window.width, window.height), self.crs)
+                if wanted.query(shapely.polygons(outline)).size:
+                    vectors, pixels = _decoded(dataset.read(window=window), raster)
+                    if len(vectors):
+                        yield Cells(vectors, pixels + corner + 0.5, raster, self.crs)
 
 
 def check_one_model(rasters: Sequence[Raster]) -> None:
@@ -96,6 +88,12 @@ def angle_deg(cosines: np.ndarray) -> np.ndarray:
 def false_colour(vectors: np.ndarray) -> np.ndarray:
     """RGB bytes from the first three dimensions, which in the bundled model are the three that vary most."""
     return (128 + 255 * vectors[..., :3]).clip(0, 255).astype(np.uint8)
+
+
+def _places(raster: Raster, pixels: np.ndarray, crs: str) -> np.ndarray:
+    """Columns and rows, in the last axis, as x and y."""
+    xy = raster.transform @ tuple(np.moveaxis(pixels, -1, 0))
+    return np.stack(xy if crs == raster.crs else transformer(raster.crs, crs).transform(*xy), axis=-1)
 
 
 def _maker(raster: Raster) -> str:

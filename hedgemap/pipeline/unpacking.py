@@ -50,5 +50,5 @@ def unpack(heights: Heights, wanted: Region, engine: Engine) -> Heights:
 
 
 def _is_sequential(raster: Raster) -> bool:
-    is_packed = raster.file.suffix in _TEXT_SUFFIXES or bool(raster.file.member)
-    return is_packed and not raster.has_mask and raster.width * raster.height < _MOST_PIXELS
+    is_packed = raster.file.suffix in _TEXT_SUFFIXES or bool(raster.file.member and raster.members_stamp is None)
+    return is_packed and not (raster.has_mask or raster.has_alpha) and raster.width * raster.height < _MOST_PIXELS

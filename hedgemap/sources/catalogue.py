@@ -87,7 +87,7 @@ class Catalogue:
                 return None
             if header.crs is None:
                 raise InputError(no_crs_message(file))
-            crs = horizontal(header.crs)
+            crs = horizontal(header.crs, header.bounds)
             if not is_on_earth(crs, header.bounds):
                 raise InputError(
                     f"{file.name} lies off the Earth in its coordinate system. Check its CRS or --input-crs."

@@ -1,11 +1,13 @@
 """Coordinate systems: reading them, moving between them, and choosing the run's."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
+from typing import Protocol
 
 import numpy as np
+import shapely
 from pyproj import CRS, Geod, Transformer
 from pyproj.exceptions import CRSError, ProjError
 
@@ -14,6 +16,14 @@ from hedgemap.grid import Bounds
 
 _MOST_SCALE_ERROR = 0.005
 _LONGITUDE_LATITUDE = "EPSG:4326"
+
+
+class Placed(Protocol):
+    @property
+    def crs(self) -> str: ...
+
+    @property
+    def bounds(self) -> Bounds: ...
 
 
 def parse_crs(text: str, option: str) -> str:
@@ -27,12 +37,40 @@ def parse_crs(text: str, option: str) -> str:
     return crs.to_wkt()
 
 
+def horizontal(wkt: str, bounds: Bounds | None = None) -> str:
+    """A CRS without its vertical part, by its EPSG code if it has one, so that equal CRSs compare equal.
+
+    One that names no datum can fit several codes. The data's bounds then settle which is meant.
+    """
+    own, codes = _identified(wkt)
+    if len(codes) > 1 and bounds:
+        x, y = centre(bounds)
+        place = shapely.Point(transformer(own, _LONGITUDE_LATITUDE).transform(x, y))
+        local = [code for code in codes if _area_of_use(code).intersects(place)]
+        return min(
+            local, key=lambda code: round(math.dist((x, y), transformer(own, code).transform(x, y))), default=own
+        )
+    return codes[0] if codes else own
+
+
 @cache
-def horizontal(wkt: str) -> str:
-    """A CRS without its vertical part, by its EPSG code if it has one, so that equal CRSs compare equal."""
+def _identified(wkt: str) -> tuple[str, list[str]]:
+    """The horizontal part, and the codes that fit it best."""
     crs = CRS(wkt).to_2d()
-    code = (crs.source_crs or crs if crs.is_bound else crs).to_epsg()
-    return f"EPSG:{code}" if code else crs.to_wkt()
+    plain = crs.source_crs or crs if crs.is_bound else crs
+    matches = plain.list_authority("EPSG")
+    if not matches:
+        # ESRI's form has no axis order, and so finds a code that puts northing first.
+        with suppress(CRSError):
+            matches = CRS(plain.to_wkt("WKT1_ESRI")).list_authority("EPSG")
+    return crs.to_wkt(), [f"EPSG:{match.code}" for match in matches if match.confidence == matches[0].confidence]
+
+
+@cache
+def _area_of_use(code: str) -> shapely.Polygon:
+    """With a degree to spare, since surveys run on past borders."""
+    area = CRS(code).area_of_use
+    return shapely.box(*area.bounds).buffer(1) if area else shapely.Polygon()
 
 
 @cache
@@ -60,6 +98,11 @@ def transformer(source: str, target: str) -> Transformer:
 
 def transform_bounds(bounds: Bounds, source: str, target: str) -> Bounds:
     return bounds if source == target else transformer(source, target).transform_bounds(*bounds)
+
+
+def footprints(files: Iterable[Placed], crs: str) -> np.ndarray:
+    """The bounding box of each in another CRS."""
+    return shapely.box(*np.reshape([transform_bounds(one.bounds, one.crs, crs) for one in files], (-1, 4)).T)
 
 
 def centre(bounds: Bounds) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from hedgemap.options import Masks, Options, Survey
 from hedgemap.sources import elevation, imagery, probability
 from hedgemap.sources.areas import CONTEXT_M, Region, read_region
 from hedgemap.sources.catalogue import Catalogue, Cloud
-from hedgemap.sources.crs import choose_crs, crs_name, describe_transformation, transform_bounds
+from hedgemap.sources.crs import choose_crs, crs_name, describe_transformation, footprints
 from hedgemap.sources.heights import Heights
 from hedgemap.sources.mosaic import Mosaic
 from hedgemap.sources.raster import Raster
@@ -48,10 +48,7 @@ class Delivery:
     @cached_property
     def footprints(self) -> dict[str, np.ndarray]:
         """Each file's bounding box in the run's CRS, by option."""
-        return {
-            option: np.array([shapely.box(*transform_bounds(one.bounds, one.crs, self.crs)) for one in files])
-            for option, files in self.files.items()
-        }
+        return {option: footprints(files, self.crs) for option, files in self.files.items()}
 
     @cached_property
     def extent(self) -> np.ndarray:
@@ -148,16 +145,16 @@ def _choose_crs(options: Options, files: dict[str, Sequence[Located]]) -> str:
 
 
 def _check_overlaps(delivery: Delivery, options: Options) -> None:
-    footprints, files = delivery.footprints, delivery.files
-    for option, boxes in footprints.items():
-        for one, box in zip(files[option], boxes, strict=True):
+    boxes, files = delivery.footprints, delivery.files
+    for option in files:
+        for one, box in zip(files[option], boxes[option], strict=True):
             if not box.length < 4 * _WIDEST_M:
                 raise InputError(f"{one.file.name} cannot be placed in {crs_name(delivery.crs)}. Check its CRS.")
     for first, second in _PARTNERS:
         if first in files and second in files:
-            mine, theirs = shapely.STRtree(footprints[second]).query(footprints[first])
-            if not shapely.area(shapely.intersection(footprints[first][mine], footprints[second][theirs])).any():
-                apart_km = shapely.distance(footprints[first][0], footprints[second]).min() / 1000
+            mine, theirs = shapely.STRtree(boxes[second]).query(boxes[first])
+            if not shapely.area(shapely.intersection(boxes[first][mine], boxes[second][theirs])).any():
+                apart_km = shapely.distance(boxes[first][0], boxes[second]).min() / 1000
                 raise InputError(
                     f"{first} {files[first][0].file.name} and {second} {files[second][0].file.name} do not overlap: "
                     f"they lie {apart_km:,.1f} km apart. Check that they show one place, and that each CRS is right."

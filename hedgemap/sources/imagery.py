@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import product
 
 import cv2
 import numpy as np
@@ -38,11 +39,11 @@ class ImageDecoder:
         valid = np.isfinite(stored[..., 0]) if stored.dtype.kind == "f" else np.ones(stored.shape[:2], bool)
         # Black and white are colours too: only a sizeable area of one is missing data.
         blank, side = (0, _UNDECLARED_BLANK_PIXELS) if raster.nodata is None else (raster.nodata, _BLANK_PIXELS)
-        missing = cv2.inRange(
-            stored if stored.dtype == np.uint8 else stored.astype(np.float32), (blank,) * 3, (blank,) * 3
-        )
-        if missing.any():
-            valid &= cv2.morphologyEx(missing, cv2.MORPH_OPEN, np.ones((side, side), np.uint8)) == 0
+        if (missing := _expanses(stored, blank, side)) is not None:
+            valid &= ~missing
+        missing = _expanses(stored, self.white, _UNDECLARED_BLANK_PIXELS)
+        if missing is not None and _has_blank_corner(raster, self.bands, self.white):
+            valid &= ~missing
         if self.alpha:
             opaque = dataset.read(self.alpha, window=window) > 0
             if not opaque.all() and _is_transparency(raster, self.alpha):
@@ -107,6 +108,23 @@ def _white(rasters: Sequence[Raster]) -> float:
         values = values[np.isfinite(values) & (values != raster.nodata)]
         brightest = max(brightest, np.percentile(values, 99.9) if values.size else 0)
     return next((white for white in _WHITES if brightest <= white * 1.02), brightest)
+
+
+def _expanses(image: np.ndarray, grey: float, side: int) -> np.ndarray | None:
+    """The areas of exactly one grey that are at least so many pixels wide, if there are any."""
+    found = cv2.inRange(image if image.dtype == np.uint8 else image.astype(np.float32), (grey,) * 3, (grey,) * 3)
+    if cv2.countNonZero(found) < side:
+        return None
+    wide = cv2.morphologyEx(found, cv2.MORPH_OPEN, np.ones((side, side), np.uint8))
+    return wide > 0 if wide.any() else None
+
+
+@lru_cache(maxsize=256)
+def _has_blank_corner(raster: Raster, bands: tuple[int, ...], white: float) -> bool:
+    """The fill beyond a border or a clip reaches a corner of the file, and an overexposed roof does not."""
+    corners = product((0, raster.height - 1), (0, raster.width - 1))
+    with opened(raster.file) as dataset:
+        return any((dataset.read(bands, window=Window(left, top, 1, 1)) == white).all() for top, left in corners)
 
 
 @lru_cache(maxsize=256)

@@ -13,7 +13,8 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from hedgemap.grid import Grid
-from hedgemap.sources.crs import transform_bounds
+from hedgemap.sources.blanks import clear_blanks
+from hedgemap.sources.crs import footprints
 from hedgemap.sources.raster import Raster, opened
 from hedgemap.sources.resample import Lattice, Sampling
 
@@ -44,8 +45,7 @@ class Sheet:
 
     def _read(self, dataset: DatasetReader, window: Window) -> tuple[np.ndarray, np.ndarray]:
         values, valid = self.decoder.read(self.raster, dataset, window)
-        if self.raster.has_mask:
-            valid &= dataset.read_masks(1, window=window) > 0
+        clear_blanks(valid, self.raster, dataset, window)
         return values, valid
 
 
@@ -62,8 +62,7 @@ class Mosaic:
     @cached_property
     def footprints(self) -> np.ndarray:
         """Each sheet's bounding box in the run's CRS."""
-        bounds = [transform_bounds(sheet.raster.bounds, sheet.raster.crs, self.crs) for sheet in self.sheets]
-        return shapely.box(*np.reshape(bounds, (-1, 4)).T)
+        return footprints((sheet.raster for sheet in self.sheets), self.crs)
 
     @cached_property
     def _index(self) -> shapely.STRtree:

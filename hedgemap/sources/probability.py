@@ -57,7 +57,7 @@ def is_plain_mask(mosaic: Mosaic) -> bool:
 
 
 def _bands(raster: Raster, asked: Sequence[int]) -> tuple[int, ...]:
-    count = len(raster.colours)
+    count = len(raster.colours) - raster.has_alpha
     if (count > 1 and not asked) or not all(1 <= band <= count for band in asked):
         raise InputError(
             f"{raster.file.name} has {count} band{'s' * (count > 1)}. Say which to use, e.g. --woody-band 1."

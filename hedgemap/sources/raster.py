@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,7 @@ class Raster:
     crs: str
     full_crs: str
     """With its vertical part, if it has one."""
-    transform: tuple[float, ...]
+    transform: Affine
     width: int
     height: int
     pixel_m: float
@@ -56,12 +57,17 @@ class Raster:
     offsets: tuple[float, ...]
     unit: str
     date: str | None
-    member_stamps: tuple[tuple[int, ...], ...]
-    """Of the files that a VRT draws on."""
+    members_stamp: int | None
+    """For a VRT, a number that changes when any of its files does."""
+
+    @property
+    def has_alpha(self) -> bool:
+        """Whether it is one band with transparency, as clipping in QGIS leaves."""
+        return self.colours[1:] == ("alpha",)
 
     @property
     def bounds(self) -> Bounds:
-        return _bounds(Affine(*self.transform), self.width, self.height)
+        return _bounds(self.transform, self.width, self.height)
 
 
 @contextmanager
@@ -89,9 +95,9 @@ def read_raster_header(file: File, assumed_crs: str | None, coarsest_m: float) -
         full_crs = sys.intern(dataset.crs.to_wkt(version="WKT2_2019")) if located else assumed_crs
         if full_crs is None:
             raise InputError(no_crs_message(file))
-        step, crs = dataset.transform, horizontal(full_crs)
-        middle = centre(_bounds(step, dataset.width, dataset.height))
-        pixel_m = float(ground_lengths_m(crs, *middle, [(step.a, step.d), (step.b, step.e)]).min())
+        step, bounds = dataset.transform, _bounds(dataset.transform, dataset.width, dataset.height)
+        crs = horizontal(full_crs, bounds)
+        pixel_m = float(ground_lengths_m(crs, *centre(bounds), [(step.a, step.d), (step.b, step.e)]).min())
         if not math.isfinite(pixel_m):
             raise InputError(f"{file.name} lies off the Earth in its coordinate system. Check its CRS or --input-crs.")
         if not FINEST_PIXEL_M * 0.99 <= pixel_m <= coarsest_m * 1.01:
@@ -103,7 +109,7 @@ def read_raster_header(file: File, assumed_crs: str | None, coarsest_m: float) -
             file=file,
             crs=crs,
             full_crs=full_crs,
-            transform=tuple(step)[:6],
+            transform=step,
             width=dataset.width,
             height=dataset.height,
             pixel_m=pixel_m,
@@ -116,7 +122,7 @@ def read_raster_header(file: File, assumed_crs: str | None, coarsest_m: float) -
             offsets=dataset.offsets,
             unit=dataset.units[0] or "",
             date=dataset.tags(ns="IMAGERY").get("ACQUISITIONDATETIME", "")[:10] or None,
-            member_stamps=tuple(stamp(Path(name)) for name in dataset.files) if dataset.driver == "VRT" else (),
+            members_stamp=hash(tuple(stamp(Path(name)) for name in dataset.files)) if dataset.driver == "VRT" else None,
         )
 
 
@@ -134,8 +140,7 @@ def sample_windows(raster: Raster, most: int = 16) -> list[Window]:
 
 
 def _bounds(transform: Affine, width: int, height: int) -> Bounds:
-    corners = np.array([[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]])
-    xs, ys = (np.reshape(tuple(transform)[:6], (2, 3)) @ corners).tolist()
+    xs, ys = zip(*(transform @ corner for corner in product((0, width), (0, height))), strict=True)
     return min(xs), min(ys), max(xs), max(ys)
 
 

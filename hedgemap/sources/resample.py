@@ -28,13 +28,13 @@ class Lattice:
 
     @classmethod
     def of(cls, raster: Raster) -> "Lattice":
-        own = Affine(*raster.transform)
-        column, row = (round(position + 0.25) for position in _apply(~own, 0, 0))
-        x, y = _apply(own, column, row)
+        own = raster.transform
+        column, row = (round(position + 0.25) for position in ~own @ (0, 0))
+        x, y = own @ (column, row)
         return cls(raster.crs, Affine(own.a, own.b, x, own.d, own.e, y), raster.pixel_m)
 
     def corner_of(self, raster: Raster, column: int = 0, row: int = 0) -> tuple[float, float]:
-        return _apply(~self.transform, *_apply(Affine(*raster.transform), column, row))
+        return ~self.transform @ (raster.transform @ (column, row))
 
     def holds(self, raster: Raster) -> bool:
         """Whether a raster's pixels are this lattice's."""
@@ -90,10 +90,6 @@ class Sampling:
         return values, cv2.convertScaleAbs(weight, alpha=255.01)
 
 
-def _apply(transform: Affine, x, y):  # type: ignore[no-untyped-def]
-    return transform.a * x + transform.b * y + transform.c, transform.d * x + transform.e * y + transform.f
-
-
 def _positions(lattice: Lattice, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """The lattice's column and row under each pixel's centre, as arrays that broadcast."""
     step = lattice.transform
@@ -106,7 +102,7 @@ def _positions(lattice: Lattice, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         np.arange(columns[0], columns[-1] + 2) * _CONTROL_STEP - grid.column + 0.5,
         np.arange(rows[0], rows[-1] + 2) * _CONTROL_STEP - grid.row + 0.5,
     )
-    exact = _apply(~step, *transformer(grid.crs, lattice.crs).transform(*grid.to_map(*control)))
+    exact = ~step @ transformer(grid.crs, lattice.crs).transform(*grid.to_map(*control))
     rows, columns = rows - rows[0], columns - columns[0]
 
     def spread(known: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from hedgemap.errors import InputError
-from hedgemap.paths import PathLike
+from hedgemap.paths import PathLike, check_vector_path
 
 _LONGEST_EDGE_M = 200
 
@@ -29,6 +29,7 @@ def read_shapes(
     location, name = str(Path(location).expanduser()), Path(location).name
     if not Path(location).exists():
         raise InputError(f"{location} does not exist. Check the path given to {option}.")
+    check_vector_path(Path(location))
     try:
         frame = geopandas.read_file(location, layer=layer or _only_layer(location, option, wanted), on_invalid="fix")
     except (DataSourceError, DataLayerError):

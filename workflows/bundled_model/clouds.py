@@ -46,7 +46,7 @@ def cloud_example(points: Path, image: Path | None, pixel_m: float, crs: str | N
     if image:
         colours = np.zeros((3, *2 * np.array(labels.shape[:2])), np.uint8)
         with rasterio.open(image) as raster:
-            finer = transform * transform.scale(IMAGE_PIXEL_M / pixel_m)
+            finer = transform @ transform.scale(IMAGE_PIXEL_M / pixel_m)
             source = {"src_transform": raster.transform, "src_crs": place}
             reproject(raster.read([1, 2, 3]), colours, **source, dst_transform=finer, dst_crs=place, resampling=1)
         colours = np.dstack(colours)
