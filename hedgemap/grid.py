@@ -1,7 +1,7 @@
 """The one value that says where an array lies, and all tile arithmetic."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -95,6 +95,13 @@ class Grid:
         """Where this window lies in an array on `outer`."""
         row, column = self.row - outer.row, self.column - outer.column
         return slice(row, row + self.height), slice(column, column + self.width)
+
+    def meets(self, boxes: Iterable[Bounds]) -> np.ndarray:
+        """True for each pixel that any of the boxes reaches into."""
+        met = np.zeros(self.shape, bool)
+        for bounds in boxes:
+            met[(self.covering(bounds) & self).within(self)] = True
+        return met
 
     def blocks(self, side: int) -> Iterator["Grid"]:
         """The lattice's own squares of `side` pixels that this window meets, whole."""

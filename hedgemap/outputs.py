@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from hedgemap.errors import OutputError
-from hedgemap.geopackage.edits import holds_edits
+from hedgemap.geopackage.seal import holds_edits
 from hedgemap.paths import PathLike, check_vector_path
 
 
@@ -30,8 +30,7 @@ def check_free(path: Path, overwrite: bool, inputs: Iterable[PathLike | None] = 
         raise OutputError(f"{path} is a folder. Give the name of a file.")
     if not path.exists():
         return
-    if any(one and Path(str(one).partition("|")[0]).expanduser().resolve() == path.resolve() for one in inputs):
-        raise OutputError(f"{path} is one of this run's inputs. Give the output another name.")
+    check_not_input(path, inputs)
     if not overwrite:
         raise OutputError(f"{path} already exists. Give another name, or replace it with --overwrite.")
     check_closed(path)
@@ -40,6 +39,12 @@ def check_free(path: Path, overwrite: bool, inputs: Iterable[PathLike | None] = 
             f"{path} holds a reviewer's edits, which --overwrite would destroy. Give another name; "
             f"`hedgemap audit apply {path.name} --onto NEW.gpkg` then carries the edits over."
         )
+
+
+def check_not_input(path: Path, inputs: Iterable[PathLike | None]) -> None:
+    sources = (Path(str(one).partition("|")[0]).expanduser() for one in inputs if one)
+    if path.exists() and any(source.exists() and source.samefile(path) for source in sources):
+        raise OutputError(f"{path} is one of this run's inputs. Give the output another name.")
 
 
 def check_closed(path: Path) -> None:

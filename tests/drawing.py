@@ -13,7 +13,7 @@ from rasterio import features
 from shapely import affinity
 
 import hedgemap
-from hedgemap.geopackage.editing import spatial_database
+from hedgemap.geopackage.database import spatial_database
 
 CRS = "EPSG:27700"
 CORNER = np.array([400_000.0, 200_000.0])

@@ -7,7 +7,7 @@ import shapely
 from shapely import LineString, affinity
 
 import hedgemap
-from drawing import MIDDLE, burn, disc, fresh, layers, posed, write, write_polygons
+from drawing import MIDDLE, burn, disc, fresh, layers, posed, sql, write, write_polygons
 from hedgemap import HedgemapError, Masks, Options
 from hedgemap.simulate.resurvey import resurvey
 
@@ -25,7 +25,7 @@ def test_a_resurvey_with_2_per_cent_removed_and_a_shift(farm, tmp_path):
     assert result.length_m["taller"] == result.length_m["lower"] == 0
     assert changes[changes.change != "gained"].length_m.sum() == pytest.approx(whole_m)
     assert (result.shift_m, result.height_bias_m) == pytest.approx((1.5, 0.4), abs=0.15)
-    assert not result.area_m2
+    assert not result.area_m2 and not result.cautions
 
 
 def inventory(folder, hedges, woods=(), shift=0, **options):
@@ -91,6 +91,20 @@ def test_real_change_is_told_from_noding_bias_and_land_surveyed_once(tmp_path):
     assert sorted(links.new_id.value_counts()) == [1, 1, 1, 1, 1, 2]
     with pytest.raises(HedgemapError, match="made by change, and is not an inventory"):
         hedgemap.change(before, result.path, tmp_path / "again.gpkg")
+
+
+def test_garden_hedges_are_given_apart_as_in_totals(tmp_path):
+    old, new = inventory(tmp_path, [([(0, 0), (90, 0)], 2)]), inventory(tmp_path, [([(0, 60), (50, 60)], 2)])
+    sql(old, "UPDATE hedgerows SET among_buildings = 1")
+    result = hedgemap.change(old, new, fresh(tmp_path))
+    assert (result.length_m["lost"], result.among_buildings_m["lost"]) == pytest.approx((0, 90), abs=1)
+    assert (result.length_m["gained"], result.among_buildings_m["gained"]) == pytest.approx((50, 0), abs=1)
+
+
+def test_surveys_that_were_not_mapped_alike_are_said_to_be_so(farm, tmp_path):
+    flat = hedgemap.vectorise(Masks(woody=farm[1].woody), tmp_path / "flat.gpkg").path
+    (caution,) = hedgemap.change(farm[2], flat, fresh(tmp_path)).cautions
+    assert "different kinds of input" in caution
 
 
 def test_bare_land_and_other_places(farm, tmp_path):

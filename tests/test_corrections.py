@@ -164,6 +164,17 @@ def test_a_retyped_class_counts_and_trees_go_with_their_canopy(inventory):
     assert after["woody"].query("review == 'reclassified'")["class"].tolist() == ["woody_patch"]
 
 
+def test_totals_follow_edits_that_have_no_verdict(path):
+    draw(path, "woody", [posed(disc(-60, -30, 20))])
+    sql(path, "UPDATE hedgerows SET kind = 'tree_line' WHERE fid = 1")
+    totals = hedgemap.summarise(path).drop(columns="geometry")
+    assert totals.woodland_ha.item() == pytest.approx(np.pi * (25**2 + 20**2) / 1e4, rel=0.02)
+    assert totals.tree_line_m.item() > 0
+    assert totals.equals(
+        hedgemap.summarise(hedgemap.audit_apply(path, fresh(path.parent)).path).drop(columns="geometry")
+    )
+
+
 def test_edits_that_are_still_in_the_journal_are_applied(path):
     with closing(sqlite3.connect(path)) as still_open:
         still_open.execute("PRAGMA journal_mode = WAL")

@@ -3,6 +3,7 @@
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import shapely
@@ -30,6 +31,13 @@ def test_intervals_cover_the_truth_in_500_simulated_audits():
     assert 0.93 <= shares.mean() <= 0.97
 
 
+def test_intervals_allow_for_a_rare_class_missed_where_the_sample_did_not_look():
+    coverage = runpy.run_path(Path(__file__).parents[1] / "workflows/benchmarks/interval_coverage.py")["coverage"]
+    mapped = np.repeat([0, 1], [200, 19_800])
+    true, lengths_m = np.repeat([0, 1], [250, 19_750]), np.arange(400.0)
+    assert coverage(mapped, true, lengths_m, lengths_m)[0] > 0.93
+
+
 def answer_truthfully(path, land):
     points = layers(path)["sample_points"]
     answers = points.sjoin(land.truth["woody"], how="left").drop_duplicates("number")["class"].fillna("open")
@@ -53,7 +61,7 @@ def test_an_audit_finds_what_the_map_missed(farm, inventory):
     assert result.mapped_hedgerow_m < 0.8 * true_m
     assert (result.hedgerow_m.value, result.hedgerow_m.margin) == pytest.approx((true_m, 0))
     woods, true_ha = result.classes.loc["woodland"], land.truth["woody"].query("`class` == 'woodland'").area.sum() / 1e4
-    assert woods.mapped == woods.producers == 0 < true_ha - woods.area_margin < woods.area < true_ha + woods.area_margin
+    assert woods.mapped == woods.producers == 0 < woods.area_low < true_ha < woods.area_high
     assert result.classes.area.sum() == pytest.approx(25)
     assert not any("unfinished" in caution for caution in result.cautions)
 

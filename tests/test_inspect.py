@@ -16,7 +16,7 @@ from points import farm, write_points
 @pytest.mark.parametrize("offset", [(0, 0), (-3, 2)])
 def test_the_image_offset_is_measured(survey, tmp_path, offset):
     image, transform = read(survey.imagery)
-    moved = write(tmp_path / "moved.tif", image, Affine.translation(*offset) * transform)
+    moved = write(tmp_path / "moved.tif", image, Affine.translation(*offset) @ transform)
     found = hedgemap.inspect(replace(survey, imagery=moved))
     assert found.image_offset_m == pytest.approx(offset, abs=0.5)
     assert len(found.warnings) == any(offset)
@@ -41,6 +41,13 @@ def test_json_lists_the_sources_and_every_broken_file(tmp_path):
     assert list(found["unreadable"]) == ["empty.laz", "void.las"]
     assert found["sources"][0]["points_per_m2"] == pytest.approx(5.7, abs=0.1)
     assert found["area_km2"] == pytest.approx(0.0144, rel=0.01)
+
+
+def test_a_crs_from_the_wrong_country_is_pointed_out(survey, tmp_path):
+    german = write(tmp_path / "a.tif", read(survey.imagery)[0], Affine(0.25, 0, 400_000, 0, -0.25, 5_700_000), None)
+    assert not hedgemap.inspect(Survey(imagery=german), Options(input_crs="EPSG:25832")).warnings
+    (warning,) = hedgemap.inspect(Survey(imagery=german), Options(input_crs="EPSG:27700")).warnings
+    assert "a.tif lies where OSGB36" in warning
 
 
 def test_text_report(survey):

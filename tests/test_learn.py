@@ -1,19 +1,18 @@
 """`learn`, and the clean-up of ground classes."""
 
-import zipfile
-from io import BytesIO
-
 import numpy as np
 import pytest
 import shapely
-import skops.io
 from safetensors.numpy import load_file
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
 
 import hedgemap
 from drawing import areas, assert_same, fresh, layers, read, write, write_polygons
 from hedgemap import HedgemapError, Options, Settings, Survey
 from hedgemap.learning.features import unmix
-from hedgemap.model.card import BUNDLED_MODEL, save_with_learner
+from hedgemap.learning.trees import Trees
+from hedgemap.model.card import save_with_more
 from hedgemap.model.cleanup import cleaned_ground
 from hedgemap.model.inputs import Prediction
 from hedgemap.settings import Cleanup
@@ -39,8 +38,8 @@ def heather(survey, tmp_path_factory):
 
 def test_a_class_of_the_users_own_is_learnt_mapped_and_totalled(heather, tmp_path):
     purple, learnt = heather
-    lesson = learnt.lessons["ground"]
-    assert list(lesson.kappa.index) == [
+    assessment = learnt.assessments["ground"]
+    assert list(assessment.kappa.index) == [
         "random forest",
         "CART",
         "gradient boosting",
@@ -48,7 +47,11 @@ def test_a_class_of_the_users_own_is_learnt_mapped_and_totalled(heather, tmp_pat
         "ensemble",
         "network",
     ]
-    assert lesson.kappa.ensemble > lesson.kappa.network + 0.2 and lesson.confusion.sum(axis=1).tolist() == [20, 20]
+    assert assessment.kappa.ensemble > assessment.kappa.network + 0.2
+    assert assessment.confusion.sum(axis=1).tolist() == [
+        20,
+        20,
+    ]
     totals = hedgemap.map(purple, tmp_path / "out.gpkg", model=learnt.path, rasters=tmp_path / "rasters")
     ground = layers(totals.path)["ground"]
     heath, unseen = ground[ground["class"] == "dry_heath"].union_all(), shapely.box(400_750, 199_950, 400_850, 200_100)
@@ -59,14 +62,23 @@ def test_a_class_of_the_users_own_is_learnt_mapped_and_totalled(heather, tmp_pat
     assert len(odds) == 6 and np.abs(odds.sum(axis=0, dtype=int) - 250).max() <= 10
 
 
-def test_the_saved_model_holds_no_pickle_and_loads_no_strange_type(heather, tmp_path):
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("kind", [DecisionTreeClassifier, RandomForestClassifier, HistGradientBoostingClassifier])
+def test_stored_trees_answer_as_they_did_when_fitted(kind, classes):
+    rows, others = np.random.default_rng(0).random((2, 200, 5), np.float32)
+    fitted = kind(max_depth=4, random_state=0).fit(rows, (rows[:, 0] * rows[:, 3] * 9).astype(int) % classes)
+    assert Trees.of(fitted).predict_proba(others) == pytest.approx(fitted.predict_proba(others), abs=1e-5)
+
+
+def test_a_damaged_learner_is_refused(heather, tmp_path):
     purple, learnt = heather
-    names = zipfile.ZipFile(BytesIO(load_file(learnt.path)["learner"].tobytes())).namelist()
-    assert all(name.endswith((".npy", ".json")) for name in names)
-    strange = np.frombuffer(skops.io.dumps({"call": print}), np.uint8)
-    save_with_learner(BUNDLED_MODEL, tmp_path / "m.safetensors", strange, {"learnt_from": ["imagery"]})
-    with pytest.raises(HedgemapError, match="does not put in a model"):
-        hedgemap.map(purple, tmp_path / "out.gpkg", model=tmp_path / "m.safetensors")
+    looping = {
+        name: np.zeros_like(array) for name, array in load_file(learnt.path).items() if name.startswith("learner")
+    }
+    for facts, tensors in (({}, looping), ({"learner": {"kind": "print", "fields": {}}}, {})):
+        save_with_more(learnt.path, damaged := fresh(tmp_path, ".safetensors"), facts, tensors)
+        with pytest.raises(HedgemapError, match="are damaged"):
+            hedgemap.map(purple, tmp_path / "out.gpkg", model=damaged)
 
 
 def test_canopy_that_was_missed_is_learnt_and_hedges_stay(survey, mapped, tmp_path):
@@ -80,7 +92,7 @@ def test_canopy_that_was_missed_is_learnt_and_hedges_stay(survey, mapped, tmp_pa
     )
     learnt = hedgemap.learn(survey, labels, tmp_path / "model.safetensors")
     after = layers(hedgemap.map(survey, tmp_path / "out.gpkg", model=learnt.path).path)["woody"].union_all()
-    assert list(learnt.lessons) == ["woody"]
+    assert list(learnt.assessments) == ["woody"]
     assert (after & field).area > 0.7 * field.area and (after & canopy).area > 0.95 * canopy.area
     with pytest.raises(HedgemapError, match="was learnt with heights"):
         hedgemap.map(Survey(imagery=survey.imagery), tmp_path / "bare.gpkg", model=learnt.path)

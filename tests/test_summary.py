@@ -81,6 +81,14 @@ def test_names_stay_text(inventory, tmp_path):
         assert [row["zone"] for row in csv.DictReader(file)][:3] == ["'=A1", *names[1:]]
 
 
+def test_zones_that_have_lost_their_crs(inventory, tmp_path):
+    zones = write_polygons(tmp_path / "z.shp", placed(box(0, 0, 50, 50)))
+    zones.with_suffix(".prj").unlink()
+    with pytest.raises(HedgemapError, match="--input-crs"):
+        summarise(inventory, zones=zones)
+    assert summarise(inventory, zones=zones, input_crs="EPSG:27700").surveyed_ha[0] == pytest.approx(0.25)
+
+
 def test_refusals(inventory, tmp_path):
     overlapping = write_polygons(tmp_path / "z.gpkg", placed(box(0, 0, 50, 50), box(40, 0, 90, 50)), name=["A", "B"])
     for arguments, message in (

@@ -32,7 +32,7 @@ def meadow(tmp_path):
 
 
 def test_it_learns_from_labels_and_map_takes_the_model(survey, meadow, tmp_path):
-    trained = hedgemap.train(survey, tmp_path / "new.safetensors", meadow, training=Training(steps=14, credit=["Us"]))
+    trained = hedgemap.train(survey, meadow, tmp_path / "new.safetensors", training=Training(steps=14, credit=["Us"]))
     assert trained.scores.f1_after.item() > trained.scores.f1_before.item() + 0.1
     assert trained.held_out_blocks == pytest.approx(trained.trained_blocks / 4, abs=1)
     card = read_card(trained.path)
@@ -52,8 +52,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(survey, meadow, tmp_path
 
         return hedgemap.train(
             Survey(imagery=survey.imagery),
-            tmp_path / name,
             meadow,
+            tmp_path / name,
             Options(progress=progress),
             Training(steps=3, seed=5),
         )
@@ -70,19 +70,16 @@ def test_lidar_alone_teaches_it_a_strange_camera(survey, tmp_path):
     strange = replace(
         survey, imagery=write(tmp_path / "washed.tif", image[[1, 2, 0]] // 3 + 120, transform), bands="rgb"
     )
-    scores = hedgemap.train(strange, tmp_path / "new.safetensors", training=Training(steps=20)).scores
+    scores = hedgemap.train(strange, None, tmp_path / "new.safetensors", training=Training(steps=20)).scores
     assert (scores.f1_after > scores.f1_before + 0.1)[["woody", "building"]].all()
 
 
 def test_another_vit_learns_from_a_reviewers_corrections(survey, mapped, tmp_path):
     edited = shutil.copy(mapped.path, tmp_path)
     sql(edited, "UPDATE hedgerows SET verdict = 'accepted'", "UPDATE woody SET verdict = 'rejected' WHERE fid % 2")
-    with pytest.raises(HedgemapError, match="not applied yet"):
-        hedgemap.train(survey, tmp_path / "new.safetensors", edited)
-    corrected = hedgemap.audit_apply(edited, tmp_path / "corrected.gpkg").path
     recipe = Training(steps=2, encoder="vit_small_patch14_dinov2.lvd142m", depth=1)
     try:
-        trained = hedgemap.train(survey, tmp_path / "new.safetensors", corrected, training=recipe)
+        trained = hedgemap.train(survey, edited, tmp_path / "new.safetensors", training=recipe)
     except HedgemapError as error:
         if "could not be loaded" not in str(error):
             raise
@@ -112,13 +109,13 @@ def test_bad_labels_are_refused_by_name_before_training(survey, mapped, meadow, 
     ):
         with pytest.raises(HedgemapError, match=message):
             hedgemap.train(
-                survey, tmp_path / "new.safetensors", labels, Options(progress=lambda *_: pytest.fail("work began"))
+                survey, labels, tmp_path / "new.safetensors", Options(progress=lambda *_: pytest.fail("work began"))
             )
     with pytest.raises(HedgemapError, match="nothing to learn from"):
-        hedgemap.train(Survey(imagery=survey.imagery), tmp_path / "new.safetensors")
+        hedgemap.train(Survey(imagery=survey.imagery), None, tmp_path / "new.safetensors")
     for encoder, message in (("resnet18", "not a plain ViT"), ("hf-hub:some/model", "not a timm model")):
         with pytest.raises(HedgemapError, match=message):
-            hedgemap.train(survey, tmp_path / "new.safetensors", meadow, training=Training(encoder=encoder))
+            hedgemap.train(survey, meadow, tmp_path / "new.safetensors", training=Training(encoder=encoder))
 
 
 def test_a_checkpoint_is_never_unpickled_and_must_fit(survey, tmp_path):

@@ -18,7 +18,7 @@ import torch
 
 import hedgemap
 from hedgemap.classes import CERTAIN
-from hedgemap.geopackage.editing import spatial_database
+from hedgemap.geopackage.database import spatial_database
 from hedgemap.model.checkpoint import save_checkpoint
 from hedgemap.model.examples import Example, Pool
 from hedgemap.model.familiarity import familiar_directions

@@ -12,13 +12,15 @@ import shapely
 from hedgemap.audit.carrying import carry_over
 from hedgemap.audit.correcting import correct
 from hedgemap.audit.projects import embed_projects
-from hedgemap.audit.reviews import ANSWERED, Edit, as_rows, past_rounds, read_edits
+from hedgemap.audit.reviews import ANSWERED, Edit, as_rows, has_waiting_edits, past_rounds, read_edits
 from hedgemap.geopackage.audit_schema import REVIEWS
 from hedgemap.geopackage.backdrop import moved
+from hedgemap.geopackage.database import copy_database
 from hedgemap.geopackage.editing import delete_rows, put_rows
-from hedgemap.geopackage.edits import copy_database, keep_originals, seal
+from hedgemap.geopackage.originals import keep_originals
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import REVIEWED
+from hedgemap.geopackage.seal import seal
 from hedgemap.geopackage.writer import add_layers, record, signature
 from hedgemap.land import ReadHeight
 from hedgemap.sources.crs import transformer
@@ -73,8 +75,8 @@ def write_corrected(
 
 @contextmanager
 def as_reviewed(source: Inventory, scratch: Path | None = None) -> Iterator[Inventory]:
-    """The inventory itself or, if it has verdicts that are not yet applied, a corrected copy for the time being."""
-    if not source.waiting_verdicts():
+    """The inventory itself or, if it has edits that are not yet applied, a corrected copy for the time being."""
+    if not has_waiting_edits(source):
         yield source
         return
     with tempfile.TemporaryDirectory(".partial", dir=scratch) as folder:

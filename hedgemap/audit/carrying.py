@@ -1,6 +1,6 @@
 """Finds, by location, what the edits to one inventory mean for a later one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +9,7 @@ import shapely
 
 from hedgemap.audit.reviews import DRAWN, RECLASSIFIED, RESHAPED, Edit
 from hedgemap.geometry.lines.dots import Dots
+from hedgemap.geopackage.queries import rows_near
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import ACCEPTED, REJECTED, REVIEWED, classes_of
 
@@ -39,21 +40,6 @@ def carry_over(edits: list[Edit], target: Inventory) -> tuple[list[Edit], int]:
             else:
                 unmatched += number not in likes
     return carried, unmatched
-
-
-def rows_near(
-    source: Inventory, layer: str, fields: list[str], around: Sequence | np.ndarray, reach_m: float
-) -> pd.DataFrame:
-    """Read by the square kilometre, since edits may be scattered over a country."""
-    shapes = np.array(around, object)
-    squares = pd.DataFrame(shapely.bounds(shapes)[:, :2] // 1000).groupby([0, 1]).indices.values()
-    found = [pd.DataFrame(columns=[*fields, "geometry"])]
-    for group in squares:
-        rows = source.read(layer, fields, shapely.total_bounds(shapes[group]) + np.array([-1, -1, 1, 1]) * reach_m)
-        near = shapely.STRtree(rows.geometry.to_numpy()).query(shapes[group], "dwithin", reach_m)[1]
-        found.append(rows.iloc[np.unique(near)])
-    rows = pd.concat(found[1:] or found)
-    return rows[~rows.index.duplicated()]
 
 
 def _has_a_place(edit: Edit, target: Inventory) -> bool:

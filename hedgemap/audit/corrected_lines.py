@@ -8,14 +8,14 @@ import cv2
 import numpy as np
 import shapely
 
-from hedgemap.audit.carrying import rows_near
 from hedgemap.audit.drafts import Draft, Drafts
 from hedgemap.classes import UNKNOWN, ground_codes
 from hedgemap.geometry.lines.dots import Dots
-from hedgemap.geometry.lines.field import Field
 from hedgemap.geometry.lines.graph import Path
+from hedgemap.geometry.lines.places import Lookup
 from hedgemap.geometry.partition import burn, inside
 from hedgemap.geopackage.editing import put_rows
+from hedgemap.geopackage.queries import rows_near
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.grid import Grid
 from hedgemap.inventory.condition import carbon_t
@@ -85,7 +85,7 @@ def _walk(draft: Draft, land: Land, source: Inventory, is_wall: bool) -> Walk:
     places = np.array([start, *Dots(np.array([draft.shape])).place, end])
     near = land.grid.covering(draft.shape.bounds).padded(HALO_M / 2)
     inward_m = cv2.distanceTransform(land.woody[near.within(land.grid)], cv2.DIST_L2, 3) * PIXEL_M
-    radii = Field(inward_m, near).at(places).clip(0, HALO_M / 4) * (not is_wall)
+    radii = Lookup(inward_m, near).at(places).clip(0, HALO_M / 4) * (not is_wall)
     stations = survey_stations([Path(places, radii)], land, source.settings.outlines.level, is_wall)
     if land.height is None:
         stations["top_m"] = draft.fields["height_m"] or math.nan

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from hedgemap.audit.carrying import rows_near
 from hedgemap.audit.drafts import Draft, Drafts
 from hedgemap.audit.reviews import RECLASSIFIED, RESHAPED, Edit
 from hedgemap.geometry.outlines import polygons_of
 from hedgemap.geometry.partition import inside
 from hedgemap.geometry.shape import compactness, woody_class
 from hedgemap.geopackage.editing import delete_rows
+from hedgemap.geopackage.queries import rows_near
 from hedgemap.geopackage.schema import REJECTED
 from hedgemap.grid import Grid
 from hedgemap.land import PIXEL_M, ReadHeight
@@ -84,6 +84,6 @@ def _classify(draft: Draft, rule: ShapeRule) -> None:
 
 def _measure_height(draft: Draft, lattice: Grid, read_height: ReadHeight) -> None:
     grid = lattice.covering(draft.shape.bounds)
-    heights = pd.Series(read_height(grid)[inside(np.array([draft.shape]), grid)].clip(0), dtype=float)
+    heights = pd.Series(read_height(grid)[inside(draft.shape, grid)].clip(0), dtype=float)
     if heights.notna().any():
         draft.fields |= {"height_m": heights.mean(), "height_max_m": heights.max()}

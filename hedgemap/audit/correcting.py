@@ -3,13 +3,13 @@
 import pandas as pd
 import shapely
 
-from hedgemap.audit.carrying import rows_near
 from hedgemap.audit.corrected_lines import write_lines
 from hedgemap.audit.corrected_polygons import vacated_ground, write_polygons
 from hedgemap.audit.drafts import Drafts
-from hedgemap.audit.reviews import Edit, rows_where
+from hedgemap.audit.reviews import Edit
 from hedgemap.audit.topology import mend_topology
 from hedgemap.geopackage.editing import delete_rows, put_rows
+from hedgemap.geopackage.queries import rows_near, rows_where
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import ACCEPTED
 from hedgemap.land import ReadHeight

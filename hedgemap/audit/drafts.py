@@ -8,9 +8,10 @@ from typing import Any
 import pandas as pd
 import shapely
 
-from hedgemap.audit.reviews import DRAWN, Edit, rows_where
+from hedgemap.audit.reviews import DRAWN, Edit
 from hedgemap.geometry.outlines import polygons_of
 from hedgemap.geopackage.editing import delete_rows, put_rows
+from hedgemap.geopackage.queries import rows_where
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import ACCEPTED, REJECTED
 

@@ -8,13 +8,13 @@ import shapely
 
 from hedgemap.audit.estimators import Estimate, estimate_areas, estimate_length
 from hedgemap.audit.sampling import length_within
+from hedgemap.classes import tidy
 from hedgemap.errors import InputError
 from hedgemap.geopackage.audit_schema import OPEN
 from hedgemap.geopackage.reader import Inventory
-from hedgemap.labels.names import tidy
 from hedgemap.paths import PathLike
 
-_ENOUGH, _FEW_POINTS = 20, 2.5
+_ENOUGH = 20
 _MOVED_M = 0.05
 
 
@@ -62,12 +62,6 @@ def estimates_of(source: Inventory) -> Estimates:
         mapped_ha = pd.Series(design["areas_m2"]) / 10_000
         table, result.overall = estimate_areas(counts, mapped_ha, design["first_phase"])
         result.classes = table.loc[[name for name in dict.fromkeys([*design["classes"], OPEN]) if name in table.index]]
-        heaviest_ha = (mapped_ha / counts.sum(axis=1)).max()
-        if rare := [name for name in result.classes.index if table.area_margin[name] < _FEW_POINTS * heaviest_ha]:
-            result.cautions.append(
-                f"The intervals for {', '.join(rare)} may be too narrow: few errors were found, and one more point "
-                f"could add {heaviest_ha:,.2f} ha. A larger sample would settle it."
-            )
 
     squares = _answers(source, key, "sample_squares", "done")
     done = squares[squares.done.astype(str).str.lower().isin(["true", "1", "1.0", "yes"])]

@@ -22,6 +22,8 @@ def estimate_areas(
 ) -> tuple[pd.DataFrame, Estimate]:
     """By class: `mapped`, then `area`, `users` and `producers` accuracy, each with a `_margin`. Also overall accuracy.
 
+    `area_low` and `area_high` are the interval to quote: the margin alone is too narrow where errors are rare.
+
     `counts` has a row for each mapped class and a column for each true one. If the mapped areas were themselves
     found from random points, `first_phase` is how many.
     """
@@ -32,7 +34,12 @@ def estimate_areas(
     shares = table / sizes.clip(1)
     spreads = shares * (1 - shares) / (sizes - 1).clip(1)
     variances, true_share = weights**2 * spreads, (weights * shares).sum(axis=0)
-    variance = variances.sum(axis=0) + (weights * (shares - true_share) ** 2).sum(axis=0) / first_phase
+    mapped_variance = (weights * (shares - true_share) ** 2).sum(axis=0) / first_phase
+    variance = variances.sum(axis=0) + mapped_variance
+    below, above = (
+        np.sqrt(((weights * (limit - shares)) ** 2).sum(axis=0) + _Z**2 * mapped_variance)
+        for limit in _share_limits(table, sizes)
+    )
     right, own = (weights * shares).diagonal(), variances.diagonal()
     with np.errstate(invalid="ignore", divide="ignore"):
         producers = right / true_share
@@ -42,12 +49,20 @@ def estimate_areas(
         "mapped": areas,
         "area": true_share * areas.sum(),
         "area_margin": _Z * np.sqrt(variance) * areas.sum(),
+        "area_low": (true_share - below).clip(0) * areas.sum(),
+        "area_high": (true_share + above).clip(max=1) * areas.sum(),
         "users": shares.diagonal() * sampled,
         "users_margin": _Z * np.sqrt(spreads.diagonal()) * sampled,
         "producers": producers,
         "producers_margin": _Z * np.sqrt(producers_variance.clip(0)),
     }
     return pd.DataFrame(by_class, classes), Estimate(float(right.sum()), _Z * float(np.sqrt(own.sum())))
+
+
+def _share_limits(counts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Jeffreys intervals. Unlike a variance, they allow for an error that a stratum's sample did not meet."""
+    low, high = (stats.beta.ppf(tail, counts + 0.5, sizes - counts + 0.5) for tail in (0.025, 0.975))
+    return np.where(counts > 0, low, 0), np.where(counts < sizes, high, 1)
 
 
 def estimate_length(mapped_m: float, errors_m: pd.Series, squares: Mapping[str, int]) -> Estimate:

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from hedgemap.audit import figures
+from hedgemap.audit import charts, maps
 from hedgemap.audit.applying import as_reviewed
 from hedgemap.audit.estimate import estimates_of
 from hedgemap.geopackage.reader import Inventory
@@ -30,11 +30,12 @@ def report(
     zone_field: str | None = None,
     grid: float | None = None,
     title: str | None = None,
+    input_crs: str | None = None,
     overwrite: bool = False,
 ) -> Path:
     path = named(output, ".html", ".htm")
     with staged(path, overwrite, [inventory, zones]) as page, as_reviewed(Inventory(inventory)) as source:
-        parts = read_zones(zones, zone_field, grid, source.surveyed, source.crs, source.path.name)
+        parts = read_zones(zones, zone_field, grid, input_crs, source.surveyed, source.crs, source.path.name)
         totals = zone_totals(source, parts).drop(columns="geometry")
         whole = totals.iloc[-1]
         facts = {
@@ -43,10 +44,10 @@ def report(
             "schema": source.schema,
             "zones": totals[:-1].head(MOST_ZONES).to_dict("records"),
             "zones_left_out": len(totals) - 1 - MOST_ZONES,
-            "overview": figures.overview(source),
-            "close_ups": figures.close_ups(source),
-            "heights": figures.height_chart(whole),
-            "condition": figures.condition_chart(whole),
+            "overview": maps.overview(source),
+            "close_ups": maps.close_ups(source),
+            "heights": charts.height_chart(whole),
+            "condition": charts.condition_chart(whole),
             "audit": estimates_of(source) if "sample" in source.provenance else None,
             **_reviews(source),
             **_methods(source),

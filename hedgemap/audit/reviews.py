@@ -1,21 +1,22 @@
 """Reads what a reviewer did to an inventory, as one edit for each feature."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import pandas as pd
 import shapely
 
+from hedgemap.classes import tidy
 from hedgemap.errors import InputError
 from hedgemap.geopackage.audit_schema import REVIEWS
-from hedgemap.geopackage.edits import Original, changed_rows
+from hedgemap.geopackage.originals import Original, can_tell_changes, changed_rows
+from hedgemap.geopackage.queries import rows_where
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import ACCEPTED, REJECTED, REVIEWED, SIBLINGS, Layer, classes_of
-from hedgemap.labels.names import tidy
 
 DRAWN, RESHAPED, RECLASSIFIED = "drawn", "reshaped", "reclassified"
 ANSWERED = "verdict <> '' OR note <> ''"
+_OVERRULED = f"lower(trim(verdict)) NOT IN ('', '{ACCEPTED}')"
 _SAME_M = 1e-6
 _DIMENSIONS = {"Point": 0, "LineString": 1, "Polygon": 2}
 
@@ -48,9 +49,15 @@ class Edit:
         return not self.shape.equals_exact(self.original, _SAME_M)
 
 
-def rows_where(source: Inventory, layer: str, column: str, values: Iterable[object], fields: list[str]) -> pd.DataFrame:
-    listed = ", ".join(str(v) if isinstance(v, int) else "'" + str(v).replace("'", "''") + "'" for v in set(values))
-    return source.read(layer, fields, where=f"{column} IN ({listed or 'NULL'})")
+def has_waiting_edits(source: Inventory) -> bool:
+    """Whether a reviewer has done anything that `audit apply` has yet to act on."""
+    for layer in (source.schema[name] for name in REVIEWED if name in source.layers):
+        if can_tell_changes(source.path, layer, columns := source.columns(layer.name)):
+            if changed_rows(source.path, layer):
+                return True
+        elif "verdict" in columns and len(source.read(layer.name, ["verdict"], where=_OVERRULED)):
+            return True
+    return len(source.read("queue", ["verdict", "note"], where=ANSWERED)) > 0
 
 
 def read_edits(source: Inventory) -> list[Edit]:

@@ -14,8 +14,9 @@ from hedgemap.errors import InputError, OutputError
 from hedgemap.geopackage import audit_schema
 from hedgemap.geopackage.audit_schema import OPEN, SAMPLE_KEY, SAMPLE_LINES, SAMPLE_SQUARES
 from hedgemap.geopackage.backdrop import moved
-from hedgemap.geopackage.edits import copy_database, edited_tables, seal
+from hedgemap.geopackage.database import copy_database
 from hedgemap.geopackage.reader import Inventory
+from hedgemap.geopackage.seal import edited_tables, seal
 from hedgemap.geopackage.writer import add_layers, record, to_arrow
 from hedgemap.outputs import check_closed, check_writable, named, staged
 from hedgemap.paths import PathLike

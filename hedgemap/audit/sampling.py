@@ -19,7 +19,6 @@ FIRST_PHASE = 200_000
 """Random points that are classed by the map, to find its strata and to draw the sample from."""
 SQUARE_M = 100
 _EVEN_SHARE = 0.5
-_FIELD_HEDGEROWS = "NOT coalesce(among_buildings, 0)"
 
 
 def choose(strata: np.ndarray, count: int, rng: Generator) -> np.ndarray:
@@ -45,9 +44,8 @@ def classed_points(source: Inventory, rng: Generator) -> tuple[pd.DataFrame, dic
             shape, point = tree.query(rows.geometry.to_numpy(), "intersects")
             strata[point] = names.to_numpy()[shape]
             if layer != "ground":
-                exact_m2 = exact_m2.add(
-                    pd.Series(shapely.area(rows.geometry), rows.index).groupby(names).sum(), fill_value=0
-                )
+                sizes_m2 = pd.Series(shapely.area(rows.geometry), rows.index)
+                exact_m2 = exact_m2.add(sizes_m2.groupby(names).sum(), fill_value=0)
     # Ground goes on beneath canopy, so how much of each class is in view is known only from the points.
     hits = pd.Series(strata).value_counts()
     exact_m2, in_view = exact_m2[exact_m2.index.isin(hits.index)], hits[~hits.index.isin(exact_m2.index)]
@@ -81,8 +79,11 @@ def classed_squares(source: Inventory) -> tuple[np.ndarray, np.ndarray, float]:
 
 def field_hedgerows(source: Inventory, step_m: float) -> Iterator[Dots]:
     """Those that are not among buildings, a batch at a time."""
-    batches = source.batches("hedgerows", ["among_buildings"], where=_FIELD_HEDGEROWS)
-    return (Dots(rows.geometry.to_numpy(), step_m) for rows in batches)
+    return (Dots(_in_the_fields(rows), step_m) for rows in source.batches("hedgerows", ["among_buildings"]))
+
+
+def _in_the_fields(hedgerows: pd.DataFrame) -> np.ndarray:
+    return hedgerows.geometry[hedgerows.among_buildings.ne(True)].to_numpy()
 
 
 def length_strata(lengths_m: np.ndarray) -> np.ndarray:
@@ -96,7 +97,7 @@ def describe_squares(source: Inventory, squares: np.ndarray) -> pd.DataFrame:
     for square in squares:
         box = Grid(source.crs, SQUARE_M, int(square.real), int(square.imag), 1, 1).box
         part = polygonal(shapely.union_all(shapely.intersection(source.surveyed[land.query(box)], box)))
-        lines = source.read("hedgerows", ["among_buildings"], box.bounds, _FIELD_HEDGEROWS).geometry.to_numpy()
+        lines = _in_the_fields(source.read("hedgerows", ["among_buildings"], box.bounds))
         rows.append({"geometry": part, "mapped_m": length_within(lines, part)})
     return pd.DataFrame(rows, columns=["geometry", "mapped_m"])
 

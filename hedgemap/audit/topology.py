@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from hedgemap.audit.carrying import rows_near
-from hedgemap.audit.reviews import Edit, rows_where
+from hedgemap.audit.reviews import Edit
 from hedgemap.geometry.seams import components
 from hedgemap.geopackage.editing import delete_rows, put_rows
+from hedgemap.geopackage.queries import rows_near, rows_where
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.inventory.links import habitat_links
 

@@ -8,7 +8,7 @@ import pandas as pd
 import shapely
 
 from hedgemap.geometry.lines.dots import Dots
-from hedgemap.geometry.lines.field import Field
+from hedgemap.geometry.lines.places import Lookup
 from hedgemap.geometry.partition import burn, inside, partition
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.grid import Grid
@@ -38,7 +38,7 @@ class _Survey:
         lines = source.read("hedgerows", ["feature_id", "kind", "height_m", "among_buildings"], grid.bounds)
         dots = Dots(lines.geometry.to_numpy())
         standing = dots.nearest(Dots(source.read("gaps", bounds=grid.bounds).geometry.to_numpy()), 0.4) < 0
-        body = Dots(dots.stretches(standing, standing)[0])
+        body = dots.only(standing)
         return cls(lines, dots, standing, body, source.read("woody", ["feature_id", "class"], grid.bounds))
 
     def landmarks(self) -> Dots:
@@ -60,15 +60,15 @@ def compare(old: Inventory, new: Inventory, cell: Grid) -> dict[str, pd.DataFram
     own[cell.at(PIXEL_M).within(grid)] = True
     both = covered[0] & covered[1]
     # At the edge of a survey, a shift alone carries things in and out of it.
-    judged = Field(own & (_distance_m(~both) > _EDGE_M), grid)
+    judged = Lookup(own & (_distance_m(~both) > _EDGE_M), grid)
     before, after = _Survey.read(old, grid), _Survey.read(new, grid)
     shift = _shift(before.landmarks(), after.landmarks())
     was, now = before.owners(grid, 0), after.owners(grid, shift)
-    from_old, from_new = Field(_distance_m(was > 0), grid), Field(_distance_m(now > 0), grid)
+    from_old, from_new = Lookup(_distance_m(was > 0), grid), Lookup(_distance_m(now > 0), grid)
 
     lost, twin = _missing(before, after, from_new, judged, 0, shift)
     gained, _ = _missing(after, before, from_old, judged, shift, 0)
-    compared = Field(own & both, grid)
+    compared = Lookup(own & both, grid)
     kept, first = before.dots.stretches(np.where(lost, 0, twin + 2), compared.at(before.dots.place))
     added, first_added = after.dots.stretches(gained, gained)
     stretches = [
@@ -128,7 +128,7 @@ def _shift(old: Dots, new: Dots) -> complex:
 
 
 def _missing(
-    mine: _Survey, other: _Survey, from_canopy: Field, judged: Field, my_shift: complex, their_shift: complex
+    mine: _Survey, other: _Survey, from_canopy: Lookup, judged: Lookup, my_shift: complex, their_shift: complex
 ) -> tuple[np.ndarray, np.ndarray]:
     """The dots for which the other survey has neither hedgerow nor canopy; and the other's line at each, or -1."""
     dots, places, shift = mine.dots, mine.dots.place + my_shift, their_shift - my_shift
@@ -159,7 +159,7 @@ def _beside(dots: Dots, marks: np.ndarray) -> np.ndarray:
     return found
 
 
-def _missing_areas(woody: pd.DataFrame, owners: np.ndarray, from_other_m: np.ndarray, judged: Field) -> pd.DataFrame:
+def _missing_areas(woody: pd.DataFrame, owners: np.ndarray, from_other_m: np.ndarray, judged: Lookup) -> pd.DataFrame:
     names = np.array(["woodland", "woody_patch"])
     classes = np.append(0, (woody["class"].to_numpy(object)[:, None] == names) @ [1, 2]).astype(np.uint8)[owners]
     core = (classes > 0) & (from_other_m > TOLERANCE_M)

@@ -42,7 +42,7 @@ def estimate(inventory: o.Inventory) -> None:
         rows = {
             name: {
                 "Mapped (ha)": number(row.mapped),
-                "Estimated (ha)": interval(row.area, row.area_margin),
+                "Estimated (ha)": f"{number(row.area)} ({number(row.area_low)}–{number(row.area_high)})",
                 "User's": interval(row.users, row.users_margin),
                 "Producer's": interval(row.producers, row.producers_margin),
             }
@@ -67,11 +67,10 @@ def apply(
     onto: Annotated[Path | None, Option(metavar="LATER.gpkg", help="Correct this later run instead.")] = None,
 ) -> None:
     """Make a corrected inventory from a reviewer's edits. Give heights to have what was drawn measured."""
-    from hedgemap.cli.display import progress_bars, say
+    from hedgemap.cli.display import say
 
     heights = o.gather(hedgemap.Survey, context) if any(context.params[name] for name in o.HEIGHTS) else None
-    with progress_bars() as progress:
-        options = o.gather(hedgemap.Options, context, progress=progress)
+    with o.running(context) as options:
         applied = hedgemap.audit_apply(inventory, output, options, onto=onto, heights=heights)
     say(", ".join(f"{count:,} {review}" for review, count in applied.reviews.items()) + ".")
     if applied.unmatched:

@@ -17,16 +17,19 @@ def change(
     output: o.Output,
 ) -> None:
     """Find what was lost, gained, grown and cut between two inventories."""
-    from pandas import Series
+    from pandas import DataFrame, Series
 
-    from hedgemap.cli.display import number, progress_bars, say, show_table
+    from hedgemap.cli.display import number, say, show_table
 
-    with progress_bars() as progress:
-        result = hedgemap.change(old, new, output, o.gather(hedgemap.Options, context, progress=progress))
-    show_table((Series(result.length_m) / 1000).rename_axis("hedgerow").to_frame("length_km"))
+    with o.running(context) as options:
+        result = hedgemap.change(old, new, output, options)
+    lengths_m = DataFrame({"hedgerow_km": result.length_m, "among_buildings_km": result.among_buildings_m})
+    show_table(lengths_m.rename_axis("change") / 1000)
     if result.area_m2:
         show_table((Series(result.area_m2) / 10_000).rename_axis(["class", "change"]).to_frame("area_ha"))
     both_ha, once_ha = number(result.compared_m2 / 10_000), number(result.surveyed_once_m2 / 10_000)
-    say(f"Compared {both_ha} ha; {once_ha} ha was surveyed only once. Garden hedges are included.")
+    say(f"Compared {both_ha} ha; {once_ha} ha was surveyed only once.")
     say(f"Allowed for a shift of {result.shift_m:.1f} m and a height bias of {result.height_bias_m:+.2f} m.")
+    for caution in result.cautions:
+        say(caution)
     say(f"Wrote {output}")

@@ -15,10 +15,10 @@ def demo(
     folder: Annotated[Path, Argument(metavar="[DIR]", help="The folder to write in.")] = Path("hedgemap-demo"),
 ) -> None:
     """Simulate a landscape, map it, and draw the result."""
-    from hedgemap.cli.display import progress_bars, say, show_totals
+    from hedgemap.cli.display import say, show_totals
     from hedgemap.pipeline.demo import PICTURE_NAME
 
-    with progress_bars() as progress:
-        totals = hedgemap.demo(folder, o.gather(hedgemap.Options, context, progress=progress))
+    with o.running(context) as options:
+        totals = hedgemap.demo(folder, options)
     show_totals(totals)
     say(f"Wrote {folder / PICTURE_NAME}")

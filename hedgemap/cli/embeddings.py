@@ -19,10 +19,10 @@ def embed(
     device: o.Device = "auto",
 ) -> None:
     """Describe each 8 m cell as a vector, so that places and years can be compared."""
-    from hedgemap.cli.display import progress_bars, say
+    from hedgemap.cli.display import say
 
-    with progress_bars() as progress:
-        survey, options = o.gather(hedgemap.Survey, context), o.gather(hedgemap.Options, context, progress=progress)
+    with o.running(context) as options:
+        survey = o.gather(hedgemap.Survey, context)
         paths = hedgemap.embed(survey, output, options, model=model, device=device)
     say(f"Wrote {' and '.join(str(path) for path in paths)}")
 
@@ -40,20 +40,17 @@ def similar(
     """Find the places that are most like some examples."""
     from hedgemap.cli.display import say
 
-    shared = {name: context.params[name] for name in ("input_crs", "overwrite")}
+    shared = o.picked(context, "input_crs", "overwrite")
     matches = hedgemap.similar(embeddings, like, output, unlike=unlike, top=top, beyond=beyond, **shared)
     say(f"Wrote {len(matches):,} matches to {output}")
 
 
-@o.sharing("imagery", "input_crs", "overwrite")
+@o.sharing(*o.ZONES, "imagery", "overwrite")
 def fingerprint(
     context: Context,
     embeddings: Annotated[
         list[str], Argument(metavar="EMBEDDINGS...", help="A file or folder for each survey, oldest first.")
     ],
-    zones: o.Zones = None,
-    zone_field: o.ZoneField = None,
-    grid: o.Grid = None,
     output: o.TableOutput = None,
     plot: Annotated[Path | None, Option(metavar="OUT.png", help="Plot the zones, with chips of any --imagery.")] = None,
     layout: Annotated[str, Option(metavar="NAME", help="pca or tsne.")] = "pca",
@@ -61,10 +58,8 @@ def fingerprint(
     """Say what each zone is like, how varied it is, which zones it resembles, and how it has moved."""
     from hedgemap.cli.display import say, show_table
 
-    shared = {name: context.params[name] for name in ("imagery", "input_crs", "overwrite")}
-    table = hedgemap.fingerprint(
-        embeddings, output, zones=zones, zone_field=zone_field, grid=grid, plot=plot, layout=layout, **shared
-    )
+    shared = o.picked(context, *o.ZONES, "imagery", "overwrite")
+    table = hedgemap.fingerprint(embeddings, output, plot=plot, layout=layout, **shared)
     shown = table.set_index(["zone", "survey"] if len(embeddings) > 1 else "zone")
     show_table(shown.filter(["dispersion_deg2", "noise_deg", "nearest_1", "step_deg"]).head(_ZONES_SHOWN))
     if len(table) > _ZONES_SHOWN:

@@ -41,27 +41,25 @@ def _as_text(found: "Inspection") -> str:
             "Dates": " to ".join(dict.fromkeys(source.dates[:1] + source.dates[-1:])) or "not stated",
             "Area": f"{source.area_km2:,.2f} km²",
         }
-    seconds = found.expected_seconds
-    time = (
-        f"{seconds:.0f} s"
-        if seconds < 120
-        else f"{seconds / 60:.0f} min"
-        if seconds < 7200
-        else f"{seconds / 3600:,.0f} h"
-    )
     sections["The run"] = {
         "CRS": found.output_crs,
         "Moved": "; ".join(found.transformations),
         "Area": f"{found.area_km2:,.2f} km²",
         "Overlap": found.overlap and f"{found.overlap:.0%} has both imagery and heights",
         "Image offset": found.overlap and _offset(found.image_offset_m),
-        "Time": f"about {time} on {found.workers} CPU core{'s' * (found.workers > 1)}",
+        "Time": f"about {_duration(found.expected_seconds)} on {found.workers} CPU core{'s' * (found.workers > 1)}",
         "Disk": f"about {found.work_disk_mb:,.0f} MB while working, and {found.output_mb:,.0f} MB of output",
     }
     lines = []
     for title, facts in sections.items():
         lines += [title, *(f"  {name:<14}{fact}" for name, fact in facts.items() if fact), ""]
     return "\n".join([*lines, *([f"Warning: {warning}" for warning in found.warnings] or ["Nothing looks wrong."])])
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.0f} h"
 
 
 def _offset(offset_m: tuple[float, float] | None) -> str:

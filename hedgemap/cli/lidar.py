@@ -17,11 +17,10 @@ def lidar(
     resolution: Annotated[float | None, Option(metavar="M", help="The pixel size in metres. [default: 1]")] = None,
 ) -> None:
     """Make terrain, surface and height rasters from points."""
-    from hedgemap.cli.display import progress_bars, say
+    from hedgemap.cli.display import say
 
-    with progress_bars() as progress:
-        options = o.gather(hedgemap.Options, context, progress=progress)
-        reading = {name: context.params[name] for name in ("reclassify", "height_unit")}
+    with o.running(context) as options:
+        reading = o.picked(context, "reclassify", "height_unit")
         paths = hedgemap.lidar(points, output, options, resolution=resolution, **reading)
     for path in paths:
         say(f"Wrote {path}")

@@ -18,10 +18,10 @@ def map(
     rasters: Annotated[Path | None, Option(metavar="DIR", help="Keep the probabilities here, as COGs.")] = None,
 ) -> None:
     """Make an inventory from imagery, heights or both."""
-    from hedgemap.cli.display import progress_bars, show_totals
+    from hedgemap.cli.display import show_totals
 
-    with progress_bars() as progress:
-        survey, options = o.gather(hedgemap.Survey, context), o.gather(hedgemap.Options, context, progress=progress)
+    with o.running(context) as options:
+        survey = o.gather(hedgemap.Survey, context)
         totals = hedgemap.map(survey, output, options, model=model, device=device, rasters=rasters)
     show_totals(totals)
 
@@ -39,9 +39,9 @@ def vectorise(
     full_scale: Annotated[float | None, Option(metavar="VALUE", help="The value that means certainty.")] = None,
 ) -> None:
     """Make an inventory from a mask or probability raster."""
-    from hedgemap.cli.display import progress_bars, show_totals
+    from hedgemap.cli.display import show_totals
 
-    with progress_bars() as progress:
-        masks, options = o.gather(hedgemap.Masks, context), o.gather(hedgemap.Options, context, progress=progress)
+    with o.running(context) as options:
+        masks = o.gather(hedgemap.Masks, context)
         totals = hedgemap.vectorise(masks, output, options)
     show_totals(totals)

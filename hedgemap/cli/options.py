@@ -1,7 +1,8 @@
 """Options that several commands share, and the way that a command takes them."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from functools import wraps
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 from typer import Argument, Option
+
+from hedgemap.options import Options
 
 T = TypeVar("T")
 Command = Callable[..., None]
@@ -40,6 +43,9 @@ _SHARED = {
     "classes": _value(Path, "FILE.toml", "What the labels' values mean, e.g. woody = [6, 7]."),
     "class_field": _value(str, "NAME", "The field that holds the classes."),
     "line_width": _value(float, "METRES", "Of lines that have no width_m field."),
+    "zones": _value(Path, "FILE", "Take each of these polygons as a zone."),
+    "zone_field": _value(str, "NAME", "The field that names the zones."),
+    "grid": _value(float, "METRES", "Take each square of this side as a zone."),
     "aoi": _value(Path, "FILE", "Map only inside these polygons."),
     "exclude": _value(Path, "FILE", "Leave out these polygons."),
     "crs": _value(str, "CRS", "The output's coordinate system, e.g. EPSG:27700.", "--crs"),
@@ -53,6 +59,7 @@ _SHARED = {
 }
 HEIGHTS = ("lidar", "dsm", "dtm", "height", "height_unit", "reclassify")
 SURVEY = ("imagery", "bands", *HEIGHTS)
+ZONES = ("zones", "zone_field", "grid", "input_crs")
 LABELS = ("classes", "class_field", "line_width")
 PLACE = ("aoi", "exclude", "crs", "input_crs", "settings")
 RUN = ("workers", "scheduler", "skip_unreadable", "overwrite")
@@ -64,9 +71,6 @@ Inventory = Annotated[Path, Argument(metavar="INVENTORY", help="A GeoPackage mad
 Model = Annotated[Path | None, Option(metavar="PATH", help="Use this model, not the bundled one.")]
 Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, or auto for a GPU if there is one.")]
 Seed = Annotated[int, Option(metavar="N", min=0, help="The same seed gives the same result.")]
-Zones = Annotated[Path | None, Option(metavar="FILE", help="Take each of these polygons as a zone.")]
-ZoneField = Annotated[str | None, Option(metavar="NAME", help="The field that names the zones.")]
-Grid = Annotated[float | None, Option(metavar="METRES", help="Take each square of this side as a zone.")]
 
 
 def sharing(*names: str) -> Callable[[Command], Command]:
@@ -92,6 +96,20 @@ def sharing(*names: str) -> Callable[[Command], Command]:
         return run
 
     return add
+
+
+@contextmanager
+def running(context: typer.Context) -> Iterator[Options]:
+    """The command's `Options`, with progress bars for as long as it runs."""
+    from hedgemap.cli.display import progress_bars  # slow to import
+
+    with progress_bars() as progress:
+        yield gather(Options, context, progress=progress)
+
+
+def picked(context: typer.Context, *names: str) -> dict[str, Any]:
+    """Some of the command's options, as keyword arguments."""
+    return {name: context.params[name] for name in names}
 
 
 def gather(kind: type[T], context: typer.Context, **more: Any) -> T:

@@ -26,14 +26,14 @@ def train(
     device: o.Device = "auto",
 ) -> None:
     """Fine-tune the network on labels or, with none, on what the LiDAR says of the imagery."""
-    from hedgemap.cli.display import progress_bars, say, show_table
+    from hedgemap.cli.display import say, show_table
 
-    with progress_bars() as progress:
+    with o.running(context) as options:
         trained = hedgemap.train(
             o.gather(hedgemap.Survey, context),
-            output,
             o.gather(hedgemap.Labels, context, files=labels),
-            o.gather(hedgemap.Options, context, progress=progress),
+            output,
+            options,
             o.gather(hedgemap.Training, context),
             model=model,
             device=device,
@@ -59,19 +59,19 @@ def learn(
     device: o.Device = "auto",
 ) -> None:
     """Make a better model from a few labelled points or polygons, with classes of your own if you like."""
-    from hedgemap.cli.display import progress_bars, say, show_table
+    from hedgemap.cli.display import say, show_table
 
-    with progress_bars() as progress:
-        survey, options = o.gather(hedgemap.Survey, context), o.gather(hedgemap.Options, context, progress=progress)
+    with o.running(context) as options:
+        survey = o.gather(hedgemap.Survey, context)
         given = o.gather(hedgemap.Labels, context, files=labels)
         learnt = hedgemap.learn(
             survey, given, output, options, model=model, device=device, feature_groups=features or (), seed=seed
         )
-    for target, lesson in learnt.lessons.items():
-        say(f"{target.capitalize()}, with examples held out in {lesson.block_m:g} m blocks:")
-        show_table(lesson.kappa.rename_axis("classifier").to_frame("kappa"))
-        show_table(lesson.confusion.rename_axis("true \\ mapped"), headings=False)
-        if not lesson.used:
+    for target, assessment in learnt.assessments.items():
+        say(f"{target.capitalize()}, with examples held out in {assessment.block_m:g} m blocks:")
+        show_table(assessment.kappa.rename_axis("classifier").to_frame("kappa"))
+        show_table(assessment.confusion.rename_axis("true \\ mapped"), headings=False)
+        if not assessment.used:
             say(f"The network alone does as well, so {target} is left to it.")
     say(f"Wrote {output}")
 
@@ -87,16 +87,16 @@ def evaluate(
     device: o.Device = "auto",
 ) -> None:
     """Score an inventory, or a model on a survey, against a reference."""
-    from hedgemap.cli.display import progress_bars, say, show_table
+    from hedgemap.cli.display import say, show_table
 
     if inventory and any(context.params[name] for name in (*o.SURVEY, "model", "aoi", "exclude", "crs", "settings")):
         raise InputError(f"{inventory} is already mapped. Give either an inventory, or a survey and how to map it.")
-    with progress_bars() as progress:
+    with o.running(context) as options:
         result = hedgemap.evaluate(
             inventory or o.gather(hedgemap.Survey, context),
             o.gather(hedgemap.Labels, context, files=reference),
             output,
-            o.gather(hedgemap.Options, context, progress=progress),
+            options,
             model=model,
             device=device,
             tolerance=tolerance,

@@ -51,8 +51,8 @@ def burn(shapes: np.ndarray, values: np.ndarray | int, grid: Grid, out: np.ndarr
     return out
 
 
-def inside(shapes: np.ndarray, grid: Grid) -> np.ndarray:
-    return burn(shapes, 1, grid, np.zeros(grid.shape, np.uint8)).view(bool)
+def inside(shapes: np.ndarray | shapely.Geometry, grid: Grid) -> np.ndarray:
+    return burn(np.atleast_1d(shapes), 1, grid, np.zeros(grid.shape, np.uint8)).view(bool)
 
 
 def sieve(classes: np.ndarray, least_pixels: int) -> np.ndarray:

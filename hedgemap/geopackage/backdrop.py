@@ -1,5 +1,6 @@
 """Where the rasters beneath a map are, relative to its GeoPackage, so that the two can be moved together."""
 
+import logging
 import os
 from pathlib import Path
 from typing import TypedDict
@@ -16,6 +17,7 @@ from hedgemap.sources.imagery import ImageDecoder
 from hedgemap.sources.mosaic import Mosaic, Sheet
 from hedgemap.sources.raster import read_raster_header
 
+log = logging.getLogger(__name__)
 MOST_FILES = 500
 
 
@@ -31,8 +33,11 @@ class Backdrop(TypedDict):
 def describe_backdrop(delivery: Delivery, geopackage: Path) -> list[Backdrop]:
     """The imagery, or else the heights. A URL with a query or a password may be secret, and is left out."""
     sheets = (delivery.mosaics.get("--imagery") or delivery.heights.above).sheets
+    if len(sheets) > MOST_FILES:
+        log.warning("QGIS will show no backdrop of over %d files. Add your own, or give them as a VRT.", MOST_FILES)
+        return []
     described = []
-    for sheet in sheets if len(sheets) <= MOST_FILES else ():
+    for sheet in sheets:
         file, decoder = sheet.raster.file, sheet.decoder
         if not (file.is_url and (urlsplit(file.location).query or "@" in urlsplit(file.location).netloc)):
             bands, white = (decoder.bands, decoder.white) if isinstance(decoder, ImageDecoder) else ((1,), 0)

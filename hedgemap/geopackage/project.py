@@ -11,7 +11,7 @@ import pyogrio
 from pyproj import CRS
 
 from hedgemap.geopackage.backdrop import Backdrop
-from hedgemap.geopackage.edits import database
+from hedgemap.geopackage.database import database
 from hedgemap.geopackage.schema import Layer
 from hedgemap.geopackage.styles import label, styled
 from hedgemap.sources.files import File

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 import pyogrio
 import shapely
+from pandas.api.types import infer_dtype
 from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import CRS
 
 from hedgemap.errors import InputError
-from hedgemap.geopackage.edits import database
-from hedgemap.geopackage.schema import ACCEPTED, PROVENANCE_TABLE, REVIEWED, SCHEMA_VERSION, Layer, inventory_layers
+from hedgemap.geopackage.schema import PROVENANCE_TABLE, SCHEMA_VERSION, Layer, inventory_layers
 from hedgemap.paths import PathLike, check_vector_path
 from hedgemap.settings import Settings, stored_settings
 from hedgemap.sources.crs import transform_bounds, transformer
@@ -92,10 +92,8 @@ class Inventory:
         self.columns(layer, fields)
         box = None if bounds is None else transform_bounds(tuple(bounds), self.crs, self.own_crs)  # type: ignore[arg-type]
         choice = {"columns": list(fields), "bbox": box, "where": where, "batch_size": _BATCH_ROWS}
-        with pyogrio.open_arrow(self.path, layer=layer, return_fids=True, use_pyarrow=True, **choice) as (
-            about,
-            reader,
-        ):
+        stream = pyogrio.open_arrow(self.path, layer=layer, return_fids=True, use_pyarrow=True, **choice)
+        with stream as (about, reader):
             for batch in reader:
                 rows = self._typed(layer, batch.to_pandas().set_index(about["fid_column"]).rename_axis(None))
                 if about["geometry_type"]:
@@ -109,13 +107,6 @@ class Inventory:
     ) -> pd.DataFrame:
         found = list(self.batches(layer, fields, bounds, where))
         return pd.concat(found) if found else pd.DataFrame(columns=[*fields, "geometry"])
-
-    def waiting_verdicts(self) -> int:
-        """How many verdicts that would change the totals have not been applied."""
-        layers = [name for name in (*REVIEWED, "queue") if name in self.layers and "verdict" in self.columns(name)]
-        with database(self.path) as tables:
-            query = "SELECT count(*) FROM {} WHERE lower(trim(verdict)) NOT IN ('', ?)"
-            return sum(tables.execute(query.format(name), (ACCEPTED,)).fetchone()[0] for name in layers)
 
     def shapes(self, wkb: np.ndarray) -> np.ndarray:
         """From WKB in the file's own CRS."""
@@ -131,7 +122,7 @@ class Inventory:
     def _typed(self, layer: str, rows: pd.DataFrame) -> pd.DataFrame:
         """Numbers that QGIS has turned into text are numbers again."""
         for field in self.schema[layer].fields if layer in self.schema else ():
-            if field.type is not str and field.name in rows and isinstance(rows[field.name].dtype, pd.StringDtype):
+            if field.type is not str and field.name in rows and infer_dtype(rows[field.name]) == "string":
                 try:
                     rows[field.name] = pd.to_numeric(rows[field.name].str.lower().astype(object).replace(_TRUTHS))
                 except ValueError:

@@ -15,7 +15,7 @@ CHANGES = Layer(
         Field(
             "height_change_m", float, "Height change", "Less the bias between the surveys. Null if not comparable.", "m"
         ),
-        Field("among_buildings", bool, "Among buildings", "As in `hedgerows`. `summarise` gives these apart."),
+        Field("among_buildings", bool, "Among buildings", "As in `hedgerows`. Totals give these apart."),
         _OLD_ID,
         _NEW_ID,
     ),

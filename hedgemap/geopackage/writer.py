@@ -16,9 +16,11 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from hedgemap import __version__
 from hedgemap.errors import OutputError
-from hedgemap.geopackage.edits import database, has_table, keep_originals, seal
+from hedgemap.geopackage.database import database, has_table
+from hedgemap.geopackage.originals import keep_originals
 from hedgemap.geopackage.project import embed_project
 from hedgemap.geopackage.schema import PROVENANCE_TABLE, REVIEWED, SCHEMA_VERSION, Layer
+from hedgemap.geopackage.seal import seal
 from hedgemap.geopackage.styles import style_table
 
 _TYPES = {str: pa.string(), int: pa.int32(), float: pa.float64(), bool: pa.bool_(), bytes: pa.binary()}

@@ -9,7 +9,7 @@ import shapely
 from scipy import ndimage
 
 from hedgemap.classes import UNKNOWN, ground_codes
-from hedgemap.geometry.lines.field import as_xy, spans, unit
+from hedgemap.geometry.lines.places import as_xy, spans, unit
 from hedgemap.geometry.lines.smoothing import straighten
 from hedgemap.inventory import condition
 from hedgemap.inventory.stations import Ending

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from hedgemap.geometry.lines.field import as_xy
+from hedgemap.geometry.lines.places import as_xy
 from hedgemap.inventory.hedgerows import Row, Walk, measure_hedgerow, measure_wall, rows_of_gaps
 from hedgemap.inventory.links import habitat_links, habitats
 from hedgemap.inventory.runs import Runs

@@ -7,10 +7,9 @@ import cv2
 import numpy as np
 import pandas as pd
 import shapely
-from rasterio import features
 
 from hedgemap.geometry import outlines
-from hedgemap.geometry.partition import burn, partition, sieve, smooth_partition
+from hedgemap.geometry.partition import burn, inside, partition, sieve, smooth_partition
 from hedgemap.grid import Grid
 from hedgemap.land import GROUND_PIXEL_M, NOVELTY_SQUARE_M, Land
 from hedgemap.settings import Outlines
@@ -30,7 +29,7 @@ WOODLAND = 1
 SOURCE_CODES, NOVELTY_STEP_DEG = 8, 4
 
 
-class Layer(IntEnum):
+class PolygonLayer(IntEnum):
     woody = 0
     buildings = 1
     ground = 2
@@ -45,14 +44,14 @@ class Frame:
     land: shapely.Geometry
 
 
-def outline_pieces(shapes: list[np.ndarray], layer: Layer, frame: Frame, settings: Outlines) -> pd.DataFrame:
+def outline_pieces(shapes: list[np.ndarray], layer: PolygonLayer, frame: Frame, settings: Outlines) -> pd.DataFrame:
     """Cut and generalise traced polygons. Those of `shapes[n]` get the code n."""
     polygons, owners = outlines.cut_to_cell(outlines.fill_pinholes(np.concatenate(shapes)), frame.box)
     codes = np.repeat(np.arange(len(shapes)), [len(group) for group in shapes])[owners]
     polygons = shapely.normalize(polygons)
     kept = outlines.without_buried(polygons)
     order = kept[outlines.reading_order(polygons[kept])]
-    tolerance_m = settings.tolerance_m * (2 if layer == Layer.buildings else 1)
+    tolerance_m = settings.tolerance_m * (2 if layer == PolygonLayer.buildings else 1)
     return _pieces(outlines.generalise(polygons[order], frame.box, tolerance_m), codes[order], layer, frame.land)
 
 
@@ -60,13 +59,13 @@ def cover_pieces(land: Land, frame: Frame, settings: Outlines) -> list[pd.DataFr
     """What was surveyed, and the ground classes that fill it."""
     window = land.grid.covering(frame.box.bounds) & land.grid
     polygons, codes = partition(_coverage_codes(land, window), window)
-    coverage = _pieces(polygons[codes > 0], codes[codes > 0], Layer.coverage, frame.land)
+    coverage = _pieces(polygons[codes > 0], codes[codes > 0], PolygonLayer.coverage, frame.land)
     if land.ground is None or coverage.empty:
         return [coverage]
     grid, window = land.grid.at(GROUND_PIXEL_M), window.at(GROUND_PIXEL_M)
     classes = sieve(land.ground, round(settings.least_ground_m2 / GROUND_PIXEL_M**2))[window.within(grid)]
     surveyed = shapely.union_all(coverage.geometry.values)
-    return [coverage, _pieces(*smooth_partition(np.ascontiguousarray(classes), window), Layer.ground, surveyed)]
+    return [coverage, _pieces(*smooth_partition(np.ascontiguousarray(classes), window), PolygonLayer.ground, surveyed)]
 
 
 def _coverage_codes(land: Land, window: Grid) -> np.ndarray:
@@ -88,25 +87,25 @@ def tallied(
     labels = burn(
         pieces.geometry.to_numpy(), np.arange(len(pieces)) + 1, land.grid, np.zeros(land.grid.shape, np.int32)
     )
-    inside = np.flatnonzero(labels > 0)
-    owners = labels.take(inside) - 1
+    held = np.flatnonzero(labels > 0)
+    owners = labels.take(held) - 1
 
     def total(values: np.ndarray | None) -> np.ndarray:
         return np.bincount(owners, values, len(pieces))
 
     pieces = pieces.assign(
         pixels=total(None),
-        probability=total(probability.take(inside)) / 255,
-        core_pixels=total(core.take(inside)),
-        edge_pixels=total(edge.take(inside)),
+        probability=total(probability.take(held)) / 255,
+        core_pixels=total(core.take(held)),
+        edge_pixels=total(edge.take(held)),
     )
     if land.height is None:
         return pieces
     height = np.fmax(land.height, 0)
     # A pixel on the outline is part ground, so the tallest one beside it stands in for it.
-    interior = cv2.erode((probability > 127).view(np.uint8), None).take(inside)
-    top = np.where(interior, height.take(inside), cv2.dilate(height, None).take(inside))
-    measured = np.isfinite(land.height.take(inside))
+    interior = cv2.erode((probability > 127).view(np.uint8), None).take(held)
+    top = np.where(interior, height.take(held), cv2.dilate(height, None).take(held))
+    measured = np.isfinite(land.height.take(held))
     tallest = np.full(len(pieces), np.nan, np.float32)
     np.fmax.at(tallest, owners[measured], top[measured])
     return pieces.assign(height_pixels=total(measured), height_sum=total(top * measured), height_max=tallest)
@@ -116,10 +115,10 @@ def data_edge(land: Land, wanted: shapely.Geometry) -> np.ndarray:
     """The pixels beside land that was not surveyed or is not wanted."""
     mapped = land.sources > 0
     if not wanted.covers(land.grid.box):
-        mapped &= features.geometry_mask([wanted], land.grid.shape, land.grid.transform, invert=True)
+        mapped &= inside(wanted, land.grid)
     return cv2.erode(mapped.view(np.uint8), np.ones((5, 5), np.uint8), borderValue=0) == 0
 
 
-def _pieces(polygons: np.ndarray, codes: np.ndarray, layer: Layer, area: shapely.Geometry) -> pd.DataFrame:
+def _pieces(polygons: np.ndarray, codes: np.ndarray, layer: PolygonLayer, area: shapely.Geometry) -> pd.DataFrame:
     polygons, owners = outlines.clip(polygons, area)
     return pd.DataFrame({"layer": int(layer), "code": codes[owners].astype(int), "geometry": polygons})

@@ -7,7 +7,7 @@ import shapely
 from hedgemap.classes import UNKNOWN, ground_codes
 from hedgemap.geometry.outlines import fill_pinholes
 from hedgemap.geometry.shape import compactness, woody_class
-from hedgemap.inventory.pieces import NOVELTY_STEP_DEG, SOURCE_CODES, TALLIES, WOODLAND, Layer
+from hedgemap.inventory.pieces import NOVELTY_STEP_DEG, SOURCE_CODES, TALLIES, WOODLAND, PolygonLayer
 from hedgemap.land import Source
 from hedgemap.settings import Settings
 
@@ -20,7 +20,7 @@ def unite(pieces: pd.DataFrame) -> pd.DataFrame:
     features = groups.agg({"layer": "first", "code": "first", **TALLIES, **DATES}).reset_index()
     shapes = pieces.geometry.to_numpy()
     whole = np.array([shapely.union_all(shapes[groups.indices[name]]) for name in features.feature_id], object)
-    outlined = (features.layer <= Layer.buildings).to_numpy()
+    outlined = (features.layer <= PolygonLayer.buildings).to_numpy()
     whole[outlined] = fill_pinholes(whole[outlined])
     return features.assign(geometry=whole)
 
@@ -49,7 +49,7 @@ def polygon_layers(rows: pd.DataFrame, settings: Settings, own_classes: tuple[st
         truncated=rows.whole_edge_pixels > 0,
     )
     ground_names = dict(enumerate(ground_codes(own_classes))) | {UNKNOWN: "unknown"}
-    woody, buildings, ground, coverage = (rows[rows.layer == layer] for layer in Layer)
+    woody, buildings, ground, coverage = (rows[rows.layer == layer] for layer in PolygonLayer)
     return {
         "woody": classified(woody, settings),
         "buildings": buildings[buildings.whole_area_m2 >= settings.outlines.least_building_m2],

@@ -10,9 +10,9 @@ import shapely
 from scipy.spatial import KDTree
 
 from hedgemap.classes import Ground
-from hedgemap.geometry.lines.field import Field, as_xy, spans
 from hedgemap.geometry.lines.graph import Graph, Path
 from hedgemap.geometry.lines.network import find_network
+from hedgemap.geometry.lines.places import Lookup, as_xy, spans
 from hedgemap.geometry.seams import components
 from hedgemap.grid import Grid
 from hedgemap.inventory.stations import STATION, Ending, survey_stations
@@ -39,7 +39,7 @@ class Runs:
 
 
 @dataclass(frozen=True)
-class Setting:
+class Surroundings:
     """What lines may end at, and which land is this cell's to report."""
 
     woodland: np.ndarray
@@ -50,21 +50,21 @@ class Setting:
         return shapely.contains_xy(self.wanted, as_xy(places + OFF_LATTICE))
 
     def is_own(self, places: np.ndarray) -> np.ndarray:
-        return Field(np.ones((1, 1), bool), self.cell).at(places + OFF_LATTICE) & self.is_wanted(places)
+        return Lookup(np.ones((1, 1), bool), self.cell).at(places + OFF_LATTICE) & self.is_wanted(places)
 
 
-def find_runs(land: Land, canopy: np.ndarray, setting: Setting, settings: Settings) -> Runs:
+def find_runs(land: Land, canopy: np.ndarray, around: Surroundings, settings: Settings) -> Runs:
     level, rule = settings.outlines.level, settings.hedgerows
-    barred = _barred(land, setting.woodland, level)
+    barred = _barred(land, around.woodland, level)
     # Unsmoothed, the narrowest hedges are still there.
-    open_canopy = canopy & ~setting.woodland
-    open_canopy |= (land.woody > level) & ~cv2.dilate(setting.woodland.view(np.uint8), None).view(bool)
+    open_canopy = canopy & ~around.woodland
+    open_canopy |= (land.woody > level) & ~cv2.dilate(around.woodland.view(np.uint8), None).view(bool)
     network = partial(find_network, grid=land.grid, surveyed=land.sources > 0, barred=barred, rule=rule)
     hedges = network(open_canopy, planted=True)
-    found = [_survey(hedges.graph, land, setting, level, is_wall=False)]
+    found = [_survey(hedges.graph, land, around, level, is_wall=False)]
     if land.wall is not None and (walls := land.wall > level).any():
-        found.append(_survey(network(walls, planted=False).graph, land, setting, level, is_wall=True))
-    trees = _assign_trees(find_trees(land, open_canopy, hedges), *found[0], setting, rule.tree_height_m)
+        found.append(_survey(network(walls, planted=False).graph, land, around, level, is_wall=True))
+    trees = _assign_trees(find_trees(land, open_canopy, hedges), *found[0], around, rule.tree_height_m)
 
     parts = [stations[run["first"] : run["stop"]] for runs, stations in found for run in runs]
     runs = np.concatenate([runs for runs, _ in found])
@@ -73,12 +73,14 @@ def find_runs(land: Land, canopy: np.ndarray, setting: Setting, settings: Settin
     return Runs(runs, np.concatenate([np.empty(0, STATION), *parts]), trees)
 
 
-def _survey(graph: Graph, land: Land, setting: Setting, level: float, is_wall: bool) -> tuple[np.ndarray, np.ndarray]:
+def _survey(
+    graph: Graph, land: Land, around: Surroundings, level: float, is_wall: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """The cell's own runs, and the stations of the whole window, which they index."""
     paths = sorted(map(_northward, graph.paths), key=lambda path: (-path.start.imag, path.start.real, path.length_m))
     stations = survey_stations(paths, land, level, is_wall)
     bounds = np.cumsum([0, *(len(path.places) for path in paths)])
-    runs = _own_runs(stations, bounds, _mark_ends(stations, bounds, land, setting), setting)
+    runs = _own_runs(stations, bounds, _mark_ends(stations, bounds, land, around), around)
     runs["is_wall"] = is_wall
     return runs, stations
 
@@ -98,7 +100,7 @@ def _barred(land: Land, woodland: np.ndarray, level: float) -> np.ndarray:
     return barred
 
 
-def _mark_ends(stations: np.ndarray, bounds: np.ndarray, land: Land, setting: Setting) -> np.ndarray:
+def _mark_ends(stations: np.ndarray, bounds: np.ndarray, land: Land, around: Surroundings) -> np.ndarray:
     """Note what each path ends at, and return a label for each that connected paths share."""
     tips = np.column_stack([bounds[:-1], bounds[1:] - 1]).ravel()
     owners = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
@@ -109,9 +111,9 @@ def _mark_ends(stations: np.ndarray, bounds: np.ndarray, land: Land, setting: Se
     arms = np.bincount(node_of, 2 - np.isin(np.flatnonzero(is_node), tips), len(nodes))
     degree = arms[np.searchsorted(nodes, places)]
 
-    around = places[:, None] + _MEETS_M * np.outer((0.4, 1), np.exp(0.25j * np.pi * np.arange(8))).ravel()
-    at_wood = Field(setting.woodland, land.grid).at(around).any(axis=1)
-    at_edge = (Field(land.sources, land.grid).at(around) == 0).any(axis=1)
+    ring = places[:, None] + _MEETS_M * np.outer((0.4, 1), np.exp(0.25j * np.pi * np.arange(8))).ravel()
+    at_wood = Lookup(around.woodland, land.grid).at(ring).any(axis=1)
+    at_edge = (Lookup(land.sources, land.grid).at(ring) == 0).any(axis=1)
     stations["degree"][tips] = degree
     stations["ending"][tips] = np.select(
         [degree > 2, at_wood, at_edge], [Ending.junction, Ending.wood_edge, Ending.data_edge], Ending.end
@@ -120,9 +122,9 @@ def _mark_ends(stations: np.ndarray, bounds: np.ndarray, land: Land, setting: Se
     return components(count + len(nodes), owners[is_node], count + node_of)[:count]
 
 
-def _own_runs(stations: np.ndarray, bounds: np.ndarray, networks: np.ndarray, setting: Setting) -> np.ndarray:
+def _own_runs(stations: np.ndarray, bounds: np.ndarray, networks: np.ndarray, around: Surroundings) -> np.ndarray:
     anchors = stations["anchor"]
-    own, wanted = setting.is_own(anchors), setting.is_wanted(anchors)
+    own, wanted = around.is_own(anchors), around.is_wanted(anchors)
     runs = []
     for network, (start, end) in zip(networks, pairwise(bounds), strict=True):
         for first, stop in start + spans(own[start:end]):
@@ -137,11 +139,11 @@ def _own_runs(stations: np.ndarray, bounds: np.ndarray, networks: np.ndarray, se
 
 
 def _assign_trees(
-    trees: np.ndarray, runs: np.ndarray, stations: np.ndarray, setting: Setting, tall_m: float
+    trees: np.ndarray, runs: np.ndarray, stations: np.ndarray, around: Surroundings, tall_m: float
 ) -> np.ndarray:
     """A tree in a hedgerow goes with the run that is nearest, wherever it stands; a lone tree goes by its place."""
     trees["run"] = LONE
-    keep = setting.is_own(trees["place"])
+    keep = around.is_own(trees["place"])
     if len(stations) and len(trees):
         distance, nearest = KDTree(as_xy(stations["place"])).query(as_xy(trees["place"]))
         inside = distance < np.maximum(trees["crown_diameter_m"], stations["width_m"][nearest]) / 2 + _IN_HEDGEROW_M / 2

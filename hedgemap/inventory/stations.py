@@ -8,8 +8,8 @@ import numpy as np
 from scipy import ndimage
 
 from hedgemap.classes import UNKNOWN
-from hedgemap.geometry.lines.field import Field, unit
 from hedgemap.geometry.lines.graph import Path
+from hedgemap.geometry.lines.places import Lookup, unit
 from hedgemap.geometry.lines.smoothing import smooth_places
 from hedgemap.land import GROUND_PIXEL_M, Land
 
@@ -52,18 +52,18 @@ def survey_stations(paths: Sequence[Path], land: Land, level: float, is_wall: bo
     stations["anchor"], stations["place"] = np.concatenate([path.places for path in paths]), np.concatenate(smoothed)
     places, leftward = stations["place"], np.concatenate([_headings(line) for line in smoothed]) * 1j
 
-    height = None if land.height is None else Field(np.nan_to_num(land.height.clip(0), nan=_UNMEASURED), land.grid)
+    height = None if land.height is None else Lookup(np.nan_to_num(land.height.clip(0), nan=_UNMEASURED), land.grid)
     reach_m = np.concatenate([path.radii for path in paths]) + np.abs(places - stations["anchor"])
     wide = reach_m > _NARROW_REACH_M / 2
     for group, half_m in ((~wide, _NARROW_REACH_M), (wide, _WIDE_REACH_M)):
         rays = places[group], leftward[group], np.arange(-half_m, half_m + _STEP_M, _STEP_M)
-        for name, values in _cross_sections(Field(layer, land.grid), height, rays, level).items():
+        for name, values in _cross_sections(Lookup(layer, land.grid), height, rays, level).items():
             stations[name][group] = values
     if ("wall" if is_wall else "woody") in land.plain_masks:
         stations["probability"] = np.nan
     if other is not None:
         stations["other_layer"] = (
-            Field(other, land.grid).along(places, leftward, np.linspace(-1, 1, 5)).max(axis=1) > level
+            Lookup(other, land.grid).along(places, leftward, np.linspace(-1, 1, 5)).max(axis=1) > level
         )
     if land.building is not None:
         stations["among_buildings"] = _built_up(land, land.building > level).at(places)
@@ -73,7 +73,7 @@ def survey_stations(paths: Sequence[Path], land: Land, level: float, is_wall: bo
 
 
 def _cross_sections(
-    layer: Field, height: Field | None, rays: tuple[np.ndarray, np.ndarray, np.ndarray], level: float
+    layer: Lookup, height: Lookup | None, rays: tuple[np.ndarray, np.ndarray, np.ndarray], level: float
 ) -> dict[str, np.ndarray]:
     probability = layer.along(*rays)
     share = _share_of_own_run(probability, level)
@@ -90,8 +90,8 @@ def _cross_sections(
 
 
 def _ground_at(land: Land, places: np.ndarray) -> np.ndarray:
-    ground = UNKNOWN if land.ground is None else Field(land.ground, land.grid.at(GROUND_PIXEL_M)).at(places)
-    return np.where(Field(land.sources, land.grid).at(places), ground, UNKNOWN)
+    ground = UNKNOWN if land.ground is None else Lookup(land.ground, land.grid.at(GROUND_PIXEL_M)).at(places)
+    return np.where(Lookup(land.sources, land.grid).at(places), ground, UNKNOWN)
 
 
 def _headings(places: np.ndarray) -> np.ndarray:
@@ -113,7 +113,7 @@ def _share_of_own_run(probability: np.ndarray, level: float) -> np.ndarray:
     return share[probability] * (inside & covered)
 
 
-def _built_up(land: Land, roofs: np.ndarray) -> Field:
+def _built_up(land: Land, roofs: np.ndarray) -> Lookup:
     """Where there is more roof close by than one small shed has."""
     grid = land.grid.at(_COARSE * land.grid.pixel_m)
     whole = np.zeros(grid.at(land.grid.pixel_m).shape, np.uint8)
@@ -121,4 +121,4 @@ def _built_up(land: Land, roofs: np.ndarray) -> Field:
     pixels = cv2.resize(whole, grid.shape[::-1], interpolation=cv2.INTER_AREA)
     side = 2 * round(_BUILT_UP_REACH_M / grid.pixel_m) + 1
     nearby = cv2.boxFilter(pixels, cv2.CV_32F, (side, side), normalize=False, borderType=cv2.BORDER_CONSTANT)
-    return Field(nearby * land.grid.pixel_m**2 > _BUILT_UP_M2, grid)
+    return Lookup(nearby * land.grid.pixel_m**2 > _BUILT_UP_M2, grid)

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from hedgemap.geometry.lines.field import Field, as_xy, places_of
 from hedgemap.geometry.lines.network import Network
+from hedgemap.geometry.lines.places import Lookup, as_xy, places_of
 from hedgemap.land import Land
 
 TREE = np.dtype([("place", "c16"), ("height_m", "f4"), ("crown_diameter_m", "f4"), ("run", "i4")])
@@ -22,7 +22,7 @@ def find_trees(land: Land, canopy: np.ndarray, network: Network) -> np.ndarray:
     clumps = network.clumps
     clumps = clumps[(2 * clumps.radii >= LEAST_HEIGHT_M) & (2 * clumps.radii <= _WIDEST_CROWN_M)]
     if land.height is not None:
-        clumps = clumps[np.isnan(Field(land.height, land.grid).at(clumps.places))]
+        clumps = clumps[np.isnan(Lookup(land.height, land.grid).at(clumps.places))]
     crowns = np.zeros(len(clumps.places), TREE)
     crowns["place"], crowns["height_m"], crowns["crown_diameter_m"] = clumps.places, np.nan, 2 * clumps.radii
     return crowns if land.height is None else np.append(_tops(land, np.fmax(land.height, 0) * canopy, network), crowns)
@@ -36,11 +36,11 @@ def _tops(land: Land, height: np.ndarray, network: Network) -> np.ndarray:
     places, scores = places_of(pixels, grid), score.take(pixels)
     distances = np.arange(0, _WIDEST_CROWN_M / 2, _RAY_STEP_M)
     rays = np.repeat(places, len(_RAYS)), np.tile(_RAYS, len(places)), distances
-    profiles = Field(height, grid).along(*rays).reshape(len(places), len(_RAYS), len(distances))
+    profiles = Lookup(height, grid).along(*rays).reshape(len(places), len(_RAYS), len(distances))
     tops = profiles[:, :, : round(1.5 / _RAY_STEP_M)].max(axis=(1, 2), initial=0)
 
     # A crown ends where it drops well below its top, or where the next one begins to rise.
-    smooth = Field(score, grid).along(*rays).reshape(profiles.shape)
+    smooth = Lookup(score, grid).along(*rays).reshape(profiles.shape)
     rising = smooth > np.minimum.accumulate(smooth, axis=2) + 0.5
     dropped = np.maximum(profiles, np.roll(profiles, -3, axis=2)) < 0.4 * tops[:, None, None]
     ended = rising | dropped

@@ -1,10 +1,9 @@
-"""Scores an inventory against a reference, and paints its errors."""
+"""Scores an inventory against a reference."""
 
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pandas as pd
 import shapely
@@ -13,27 +12,19 @@ from hedgemap.classes import ABOVE_GROUND, CERTAIN, UNKNOWN
 from hedgemap.geometry.lines.dots import Dots
 from hedgemap.geometry.partition import burn, inside
 from hedgemap.geopackage import picture
-from hedgemap.geopackage.backdrop import open_imagery, read_image
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.grid import Grid
 from hedgemap.labels.agreement import Agreement
+from hedgemap.labels.error_picture import ErrorPicture, Outcome
 from hedgemap.labels.label_set import LabelSet
-from hedgemap.labels.line_scores import Side, compare_lines
+from hedgemap.labels.line_scores import compare_lines
 from hedgemap.labels.names import AREA, IGNORE, LINES
 from hedgemap.land import PIXEL_M
 
-_BLOCK_PIXELS = 2000
+_BLOCK_PIXELS, _PICTURE_PIXELS = 2000, 1200
 _BANDS = np.array([0, 0.6, 0.7, 0.8, 0.9, 0.95, 1])
 _POLYGON_LAYERS = {"woody": "woody", "building": "buildings"}
-_COLOURS = {
-    "Right": "#1a9850",
-    "Mapped, but not in the reference": "#e3170d",
-    "Missed": "#1565ff",
-    "Wrong ground": "#ffc400",
-}
-_RIGHT, _FALSE, _MISSED, _WRONG_GROUND = _COLOURS.values()
 _SAME_BOUNDARY_M = 2
-_MOST_IMAGE_M2 = 25e6
 
 
 @dataclass(frozen=True)
@@ -51,14 +42,14 @@ def score(source: Inventory, reference: LabelSet, tolerance_m: float, output: Pa
     scoring = _Scoring(source, reference)
     only_lines = not reference.rasters and set(reference.shapes.name.drop(reference.lines.index)) <= {AREA, IGNORE}
     for block in [] if only_lines else reference.blocks(Grid(source.crs, PIXEL_M), _BLOCK_PIXELS, source.surveyed):
-        scoring.add_areas(block & block.covering(scoring.frame.bounds))
+        scoring.add_areas(block & block.covering(scoring.errors.frame.bounds))
     lines = {
         name: scoring.add_lines(name, tolerance_m)
         for name, layers in LINES.items()
         if name in set(reference.lines.name) and source.layers & set(layers)
     }
     if output:
-        scoring.draw(output)
+        scoring.errors.save(source, output)
     return Evaluation(scoring.agreement.table(), pd.DataFrame.from_dict(lines, "index"), scoring.by_confidence())
 
 
@@ -66,9 +57,7 @@ class _Scoring:
     def __init__(self, source: Inventory, reference: LabelSet) -> None:
         self.source, self.reference, self.agreement = source, reference, Agreement(PIXEL_M)
         extents = (shapely.box(*shapely.total_bounds(shapes)) for shapes in (source.surveyed, reference.footprints))
-        self.frame = picture.frame(shapely.intersection(*extents), source.crs, 1200)
-        self.errors = np.zeros(self.frame.shape, np.uint8)
-        self.sides: list[tuple[Side, Side]] = []
+        self.errors = ErrorPicture(picture.frame(shapely.intersection(*extents), source.crs, _PICTURE_PIXELS))
         self.judged = [pd.DataFrame(columns=["layer", "confidence", "size", "right"])]
 
     def add_areas(self, grid: Grid) -> None:
@@ -82,18 +71,16 @@ class _Scoring:
         rows = self.source.read("ground", ["class"], grid.bounds)
         codes = rows["class"].map({name: code for code, name in enumerate(names)}).fillna(UNKNOWN).to_numpy(int)
         mapped = burn(rows.geometry.to_numpy(), codes, grid, np.full(grid.shape, UNKNOWN, np.uint8))
-        errors = 4 * ((mapped != ground) & (mapped != UNKNOWN) & (ground != UNKNOWN)).view(np.uint8)
+        errors = ((mapped != ground) & (mapped != UNKNOWN) & (ground != UNKNOWN)) * np.uint8(Outcome.wrong_ground)
         for name, layer in _POLYGON_LAYERS.items():
             labels = above[..., ABOVE_GROUND.index(name)]
             if layer in self.source.layers and (labels == CERTAIN).any() | (labels == 0).any():
                 found = self._add_features(layer, labels, grid)
                 self.agreement.add_above_ground(name, found, above)
-                errors[found & (labels == CERTAIN)], errors[found & (labels == 0)] = 1, 2
-                errors[~found & (labels == CERTAIN)] = 3
+                errors[found & (labels == CERTAIN)], errors[found & (labels == 0)] = Outcome.right, Outcome.false
+                errors[~found & (labels == CERTAIN)] = Outcome.missed
         self.agreement.add_ground(names, mapped, ground)
-        part = self.frame.covering(grid.bounds) & self.frame
-        columns, lines = (axis.astype(int) for axis in grid.to_pixels(*part.centres()))
-        self.errors[part.within(self.frame)] = errors.take(lines, 0, mode="clip").take(columns, 1, mode="clip")
+        self.errors.add_areas(errors, grid)
 
     def _add_features(self, layer: str, labels: np.ndarray, grid: Grid) -> np.ndarray:
         rows = self.source.read(layer, ["confidence"], grid.bounds)
@@ -123,7 +110,7 @@ class _Scoring:
             for marks in (mapped.judged, mapped.judged & mapped.near)
         )
         self._judge(" + ".join(LINES[name]), rows, size, right)
-        self.sides.append((mapped, found))
+        self.errors.add_lines(mapped, found)
         return scores
 
     def _judge(self, layer: str, rows: pd.DataFrame, size: np.ndarray, right: np.ndarray) -> None:
@@ -135,19 +122,3 @@ class _Scoring:
         band = pd.cut(judged.confidence, _BANDS, labels=names).rename("band")
         table = judged.groupby(["layer", band], observed=True)[["size", "right"]].sum().query("size > 0")
         return table.assign(right=table.right / table["size"])
-
-    def draw(self, output: Path) -> None:
-        images = open_imagery(self.source.fact("backdrop", []), self.source.path, self.source.crs)
-        image = read_image(images, self.frame) if images and self.frame.box.area < _MOST_IMAGE_M2 else None
-        mapped, _ = picture.paint(self.source, self.frame, picture.MAP_LAYERS[image is not None :], image)
-        faded = (
-            np.full_like(mapped, 245)
-            if image is None
-            else cv2.cvtColor(image // 2 + 120, cv2.COLOR_RGB2GRAY)[..., None]
-        )
-        colours = np.array([(0, 0, 0), *map(picture.rgb, _COLOURS.values())], np.uint8)
-        errors = np.where(self.errors[..., None] > 0, colours[self.errors], faded)
-        for mine, theirs in self.sides:
-            for side, near, colour in ((mine, True, _RIGHT), (mine, False, _FALSE), (theirs, False, _MISSED)):
-                picture.stroke(errors, side.stretches(near), self.frame, colour, 3)
-        picture.save_panels({"Inventory": mapped, "Errors": errors}, _COLOURS, output)

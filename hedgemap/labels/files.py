@@ -9,6 +9,7 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataSourceError
 
+from hedgemap.audit.applying import as_reviewed
 from hedgemap.errors import InputError
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import PROVENANCE_TABLE
@@ -47,7 +48,8 @@ def open_labels(
                 ClassRaster(one, vocabulary.mapped) for one in catalogue.rasters(path, option, COARSEST_PIXEL_M)
             ]
         elif PROVENANCE_TABLE in (layers := _layers(path)):
-            tables.append(inventory_shapes(Inventory(path, crs), reviewed_only).assign(file=name))
+            with as_reviewed(Inventory(path, crs)) as source:
+                tables.append(inventory_shapes(source, reviewed_only).assign(file=name))
         else:
             drawn = [layer for layer, kind in layers.items() if kind and layer not in _NOT_LABELS]
             for layer in [f"{path}|layername={one}" for one in drawn] if len(layers) > 1 and drawn else [path]:

@@ -13,10 +13,6 @@ _NAMES = {"woody": "woody", "buildings": "building", "hedgerows": "hedgerow", "w
 
 
 def inventory_shapes(source: Inventory, reviewed_only: bool) -> pd.DataFrame:
-    if source.waiting_verdicts():
-        raise InputError(
-            f"{source.path} has verdicts that are not applied yet. Run `hedgemap audit apply` on it first."
-        )
     where = f"verdict = '{ACCEPTED}'" if reviewed_only else None
     tables = [
         source.read(layer, ["width_m"] * (layer == "hedgerows"), where=where).assign(name=name)
@@ -31,9 +27,7 @@ def inventory_shapes(source: Inventory, reviewed_only: bool) -> pd.DataFrame:
         tables.append(source.read("coverage").assign(name=AREA))
     shapes = pd.concat(tables, ignore_index=True)
     if shapes.empty:
-        raise InputError(
-            f"{source.path} has no reviewed features. Give some verdicts, then run `hedgemap audit apply`."
-        )
+        raise InputError(f"{source.path.name} has no reviewed features. Give some verdicts in QGIS, and save.")
     # Its ground carries on beneath canopy, and so says nothing of what stands there.
     return shapes.assign(from_above=False)
 

@@ -11,11 +11,11 @@ import rasterio
 import shapely
 from rasterio.warp import reproject
 
-from hedgemap.classes import ABOVE_GROUND, CERTAIN, UNKNOWN, ground_codes
+from hedgemap.classes import ABOVE_GROUND, CERTAIN, UNKNOWN, ground_codes, tidy
 from hedgemap.errors import InputError
 from hedgemap.geometry.partition import inside
 from hedgemap.grid import Grid
-from hedgemap.labels.names import AREA, IGNORE, UNSURE_WOODY, own_classes, tidy
+from hedgemap.labels.names import AREA, IGNORE, UNSURE_WOODY, own_classes
 from hedgemap.sources.crs import footprints
 from hedgemap.sources.raster import Raster, opened
 

@@ -7,7 +7,7 @@ import pandas as pd
 import shapely
 
 from hedgemap.geometry.lines.dots import Dots
-from hedgemap.geometry.lines.field import as_xy
+from hedgemap.geometry.lines.places import as_xy
 from hedgemap.geometry.seams import components
 
 _LEAST_PIECE_M, _TOUCHING_M = 5, 1
@@ -45,8 +45,8 @@ def compare_lines(
     (mine, my_part), (theirs, their_part) = clipped(mapped), clipped(reference)
     # A dot may be up to half a step along from the nearest point of its line.
     reach_m = float(np.hypot(tolerance_m, 0.25))
-    mapped_side = Side(mine, my_part, mine.nearest(Dots(theirs.stretches(their_part, their_part)[0]), reach_m) >= 0)
-    true_side = Side(theirs, their_part, theirs.nearest(Dots(mine.stretches(my_part, my_part)[0]), reach_m) >= 0)
+    mapped_side = Side(mine, my_part, mine.nearest(theirs.only(their_part), reach_m) >= 0)
+    true_side = Side(theirs, their_part, theirs.nearest(mine.only(my_part), reach_m) >= 0)
     precision, recall = mapped_side.share_near, true_side.share_near
     scores = {
         "precision": precision,

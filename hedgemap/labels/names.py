@@ -5,18 +5,17 @@ from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 
-from hedgemap.classes import ABOVE_GROUND, Ground
+from hedgemap.classes import ABOVE_GROUND, ground_codes, tidy
 from hedgemap.errors import InputError
 from hedgemap.options import Classes
 from hedgemap.settings import read_toml
 
-GROUND = tuple(ground.name for ground in Ground)
 LINES = {"hedgerow": ("hedgerows",), "wall": ("walls",), "boundary": ("hedgerows", "walls")}
 """The names of centre lines, and the layers that hold such lines."""
 AREA, IGNORE, UNSURE_WOODY = "area", "ignore", "unsure_woody"
 NAMES = (
     *ABOVE_GROUND,
-    *GROUND,
+    *ground_codes(),
     "hedgerow",
     "boundary",
     *(f"no_{one}" for one in ABOVE_GROUND),
@@ -35,11 +34,6 @@ _SYNONYMS = {
 }
 _MEANINGS = {name: name for name in NAMES} | {word: name for name, words in _SYNONYMS.items() for word in words.split()}
 _TAKEN = ("accepted", "rejected", "open", "surveyed", "unknown_ground", "woody_on_farmland")
-
-
-def tidy(value: object) -> str:
-    """One spelling for a value however it was typed or stored: 7, 7.0 and " 7" are alike, as are cases."""
-    return re.sub(r"[\s_-]+(?<!^-)", "_", re.sub(r"^(-?\d+)\.0*$", r"\1", str(value).strip())).casefold()
 
 
 class Vocabulary:

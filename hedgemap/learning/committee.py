@@ -12,9 +12,10 @@ from sklearn.metrics import cohen_kappa_score
 from sklearn.model_selection import ParameterGrid, StratifiedGroupKFold, cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
-from hedgemap.learning.adapter import ResidualAdapter
+from hedgemap.learning.adapter import Correction, ResidualAdapter
 from hedgemap.learning.features import columns_of
 from hedgemap.learning.mistakes import Mistakes
+from hedgemap.learning.trees import Trees
 
 FOLDS = 4
 ADAPTER, NETWORK = "residual adapter", "network"
@@ -25,7 +26,7 @@ class Committee:
     groups: list[str]
     """Of the features that it uses."""
     classes: np.ndarray
-    members: dict[str, BaseEstimator]
+    members: dict[str, Trees | Correction]
     weights: dict[str, float]
     mistakes: Mistakes
     leaning: np.ndarray
@@ -71,7 +72,8 @@ def convene(
             tried = [clone(member).set_params(**setting) for setting in ParameterGrid(grid)]
             results = [(cross_val_predict(one, rows, codes, cv=folds, method="predict_proba"), one) for one in tried]
             votes[name], best = max(results, key=lambda result: kappa(result[0]))
-            members[name] = best.fit(rows, codes)
+            best.fit(rows, codes)
+            members[name] = best.correction_ if name == ADAPTER else Trees.of(best)
     scores = {name: kappa(odds) for name, odds in votes.items()}
     scores[NETWORK] = cohen_kappa_score(classes[codes], unaided) * ("network" in groups)
     kappas = np.array(list(scores.values())).clip(1e-3)

@@ -8,6 +8,7 @@ import shapely
 from rasterio.windows import Window, subdivide
 
 from hedgemap.errors import InputError
+from hedgemap.learning.directions import unit_vectors
 from hedgemap.paths import Paths
 from hedgemap.sources.catalogue import Catalogue
 from hedgemap.sources.crs import choose_crs, footprints, transformer
@@ -75,19 +76,6 @@ def check_one_model(rasters: Sequence[Raster]) -> None:
         raise InputError(
             f"{listing} are embeddings from different models, and cannot be compared. Make them with one model."
         )
-
-
-def unit_vectors(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
-
-
-def angle_deg(cosines: np.ndarray) -> np.ndarray:
-    return np.degrees(np.arccos(np.clip(cosines, -1, 1)))
-
-
-def false_colour(vectors: np.ndarray) -> np.ndarray:
-    """RGB bytes from the first three dimensions, which in the bundled model are the three that vary most."""
-    return (128 + 255 * vectors[..., :3]).clip(0, 255).astype(np.uint8)
 
 
 def _places(raster: Raster, pixels: np.ndarray, crs: str) -> np.ndarray:

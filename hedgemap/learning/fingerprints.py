@@ -11,7 +11,8 @@ from geopandas import GeoDataFrame
 from sklearn.neighbors import NearestNeighbors
 
 from hedgemap.errors import InputError
-from hedgemap.learning.embedding_file import Embeddings, angle_deg, check_one_model, unit_vectors
+from hedgemap.learning.directions import angle_deg, unit_vectors
+from hedgemap.learning.embedding_file import Embeddings, check_one_model
 from hedgemap.learning.zone_plot import LAYOUTS, plot_zones
 from hedgemap.outputs import named, staged
 from hedgemap.paths import PathLike, Paths, listed
@@ -48,7 +49,7 @@ def fingerprint(
     sources = [first, *(Embeddings(path, input_crs, first.crs) for path in paths[1:])]
     check_one_model([source.rasters[0] for source in sources])
     land = np.concatenate([source.footprints for source in sources])
-    parts = read_zones(zones, zone_field, grid, land, first.crs, first.name)
+    parts = read_zones(zones, zone_field, grid, input_crs, land, first.crs, first.name)
     if len(parts.names) > MOST_ZONES:
         raise InputError(f"There are {len(parts.names):,} zones, and the limit is {MOST_ZONES:,}. Give larger ones.")
     names = [Path(path.partition("?")[0]).stem for path in paths]

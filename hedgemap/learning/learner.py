@@ -1,32 +1,16 @@
 """What `learn` adds to a model: committees that revise the network's probabilities."""
 
 from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
-from zipfile import ZIP_DEFLATED, BadZipFile
 
 import cv2
 import numpy as np
-import skops.io
-from safetensors import safe_open
-from skops.io.exceptions import UntrustedTypesFoundException
 
 from hedgemap.classes import ABOVE_GROUND, Ground
-from hedgemap.errors import InputError
 from hedgemap.learning.committee import Committee
 from hedgemap.learning.features import at_pixels, columns_of, pixel_features
-from hedgemap.model.card import LEARNER_TENSOR
 from hedgemap.model.inputs import Observation, Prediction
 
 GROUND = "ground"
-_TRUSTED = [
-    "hedgemap.learning.adapter.ResidualAdapter",
-    "hedgemap.learning.committee.Committee",
-    "hedgemap.learning.learner.Learner",
-    "hedgemap.learning.mistakes.Mistakes",
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "sklearn.tree._tree.Tree",
-]
 _SMOOTHING_PIXELS = 2
 
 
@@ -68,19 +52,3 @@ class Learner:
         above = np.minimum(above, np.maximum(finer_fade, prediction.above))
         above_bytes, ground_bytes = (values.round().clip(0, 255).astype(np.uint8) for values in (above, ground))
         return Prediction(above_bytes, ground_bytes, prediction.embedding)
-
-    def as_bytes(self) -> np.ndarray:
-        return np.frombuffer(skops.io.dumps(self, compression=ZIP_DEFLATED), np.uint8)
-
-
-@lru_cache(maxsize=1)
-def load_learner(path: Path, digest: str) -> Learner:
-    """Loaded once in each worker. skops builds only the types that are trusted, and runs no code from the file."""
-    with safe_open(path, "numpy") as tensors:
-        stored = tensors.get_tensor(LEARNER_TENSOR).tobytes()
-    try:
-        return skops.io.loads(stored, trusted=_TRUSTED)
-    except (UntrustedTypesFoundException, BadZipFile):
-        raise InputError(
-            f"{path} holds something that hedgemap does not put in a model. Make it again with learn."
-        ) from None

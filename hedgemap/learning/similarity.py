@@ -10,7 +10,8 @@ from geopandas import GeoDataFrame
 from hedgemap.errors import InputError
 from hedgemap.geopackage.result_schema import MATCHES
 from hedgemap.geopackage.writer import signature, to_arrow, write_geopackage
-from hedgemap.learning.embedding_file import Embeddings, angle_deg, unit_vectors
+from hedgemap.learning.directions import angle_deg, unit_vectors
+from hedgemap.learning.embedding_file import Embeddings
 from hedgemap.outputs import named, staged
 from hedgemap.paths import PathLike, Paths
 from hedgemap.sources.vector_file import read_shapes

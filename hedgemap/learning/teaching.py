@@ -27,7 +27,7 @@ class Pixels:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Assessment:
     """How one committee did on examples that it was kept from."""
 
     kappa: pd.Series
@@ -40,8 +40,8 @@ class Lesson:
 
 def teach(
     pixels: Pixels, ground_names: tuple[str, ...], groups: list[str], needs_heights: bool, seed: int
-) -> tuple[Learner, dict[str, Lesson]]:
-    rng, committees, lessons = np.random.default_rng(seed), {}, {}
+) -> tuple[Learner, dict[str, Assessment]]:
+    rng, committees, assessments = np.random.default_rng(seed), {}, {}
     around = np.flatnonzero((pixels.ground == UNKNOWN) & (pixels.above == UNKNOWN).all(axis=1))
     targets = {GROUND: (pixels.ground, ground_names)}
     for name in ("woody", "building"):
@@ -64,12 +64,12 @@ def teach(
         confusion = pd.crosstab(
             np.take(names, truth), np.take(names, held_out.ensemble), rownames=["true"], colnames=["mapped"]
         )
-        lessons[target] = Lesson(kappa, confusion, block_m, target == GROUND or kappa.ensemble > kappa.network)
-        if lessons[target].used:
+        assessments[target] = Assessment(kappa, confusion, block_m, target == GROUND or kappa.ensemble > kappa.network)
+        if assessments[target].used:
             committees[target] = committee
             if len(around):
                 committee.lean_towards(pixels.features[around], network[around], truth)
-    if not lessons:
+    if not assessments:
         seen = [ground_names[code] for code in set(pixels.ground) - {UNKNOWN}]
         seen += [name for name, labels in zip(ABOVE_GROUND, pixels.above.T, strict=True) if (labels == CERTAIN).any()]
         lack = f"only one class, {seen[0]}" if len(seen) == 1 else "no two classes to tell apart"
@@ -82,7 +82,7 @@ def teach(
         raise InputError(
             f"{unlearnt[0]} cannot be learnt. It needs examples on the imagery, and so does another ground class."
         )
-    return Learner(committees, len(ground_names), needs_heights), lessons
+    return Learner(committees, len(ground_names), needs_heights), assessments
 
 
 def stratified(labels: np.ndarray, most: int, rng: Generator) -> np.ndarray:

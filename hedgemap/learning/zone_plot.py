@@ -12,7 +12,8 @@ from sklearn.manifold import TSNE
 
 from hedgemap.geopackage.backdrop import read_image
 from hedgemap.grid import Grid
-from hedgemap.learning.embedding_file import Embeddings, false_colour
+from hedgemap.learning.directions import false_colour
+from hedgemap.learning.embedding_file import Embeddings
 from hedgemap.sources.mosaic import Mosaic
 
 LAYOUTS = ("pca", "tsne")

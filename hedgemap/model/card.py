@@ -8,16 +8,16 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
-from hedgemap.classes import ABOVE_GROUND, Ground
+from hedgemap.classes import ABOVE_GROUND, ground_codes
 from hedgemap.errors import InputError
 from hedgemap.model.inputs import CELL_M, IMAGE_SCALE
 
 BUNDLED_MODEL = Path(__file__).with_name("bundled.safetensors")
-METADATA_KEY, LEARNER_TENSOR, FAMILIAR_TENSOR = "hedgemap", "learner", "familiar"
+METADATA_KEY, FAMILIAR_TENSOR = "hedgemap", "familiar"
 FORMAT = {
     "format_version": 1,
     "above_ground": list(ABOVE_GROUND),
-    "ground": [ground.name for ground in Ground],
+    "ground": list(ground_codes()),
     "inputs": ["rgb", "height", "relief"],
     "cell_m": CELL_M,
     "image_pixel_m": CELL_M / IMAGE_SCALE,
@@ -46,7 +46,6 @@ def read_familiar(path: Path) -> np.ndarray:
         return tensors.get_tensor(FAMILIAR_TENSOR).astype(np.float32)
 
 
-def save_with_learner(network: Path, path: Path, learner: np.ndarray, facts: dict[str, Any]) -> None:
-    """Copy a checkpoint, adding a learner's bytes."""
-    card = json.dumps(read_card(network) | facts)
-    path.write_bytes(save(load_file(network) | {LEARNER_TENSOR: learner}, {METADATA_KEY: card}))
+def save_with_more(source: Path, path: Path, facts: dict[str, Any], tensors: dict[str, np.ndarray]) -> None:
+    """Copy a checkpoint, adding to its card and its tensors."""
+    path.write_bytes(save(load_file(source) | tensors, {METADATA_KEY: json.dumps(read_card(source) | facts)}))

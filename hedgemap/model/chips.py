@@ -11,7 +11,16 @@ from skimage.morphology import skeletonize
 from hedgemap.classes import CERTAIN, UNKNOWN
 from hedgemap.model.degrading import hole, vary_height, vary_image
 from hedgemap.model.examples import Example, Pool
-from hedgemap.model.inputs import CELL_M, EMBEDDING_SIZE, GROUND_STEP, IMAGE_SCALE, PATCH_CELLS, Observation, encode
+from hedgemap.model.inputs import (
+    CELL_M,
+    EMBEDDING_SIZE,
+    GROUND_STEP,
+    IMAGE_SCALE,
+    PATCH_CELLS,
+    Observation,
+    at_patches,
+    encode,
+)
 
 _MOST_OFFSET_CELLS = round(4 / CELL_M)
 _WIDEST_THIN_LINE = np.ones((7, 7), np.uint8)
@@ -118,7 +127,7 @@ def _one_place(example: Example, spot: np.ndarray, side: int, rng: Generator, de
         # OpenCV warps four channels at a time.
         fours = np.split(example.embedding, EMBEDDING_SIZE // 4, axis=2)
         embedding = np.dstack([image_view.cut(four, 0, 1 / PATCH_CELLS) for four in fours])
-        embedding *= seen[PATCH_CELLS // 2 :: PATCH_CELLS, PATCH_CELLS // 2 :: PATCH_CELLS, None]
+        embedding *= at_patches(seen)[..., None]
     return Chip(
         *encode(Observation(image, seen, height, relief)),
         cover,

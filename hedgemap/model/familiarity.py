@@ -7,7 +7,7 @@ from sklearn.preprocessing import normalize
 from torch.utils.data import default_collate
 
 from hedgemap.model.chips import plain_chip
-from hedgemap.model.inputs import PATCH_CELLS, WINDOW_CELLS
+from hedgemap.model.inputs import PATCH_CELLS, WINDOW_CELLS, at_patches
 from hedgemap.model.training import Mixture
 
 _CELLS_PER_DIRECTION = 100
@@ -21,7 +21,7 @@ def familiar_directions(network: torch.nn.Module, mixture: Mixture, count: int) 
     for _ in range(count * _CELLS_PER_DIRECTION * PATCH_CELLS**2 // WINDOW_CELLS**2):
         chip = plain_chip(mixture[rng.choice(len(mixture), p=shares / shares.sum())][1], WINDOW_CELLS, rng)
         image, planes, *_ = (tensor.to(device) for tensor in default_collate([chip]))
-        has_data = chip.planes[PATCH_CELLS // 2 :: PATCH_CELLS, PATCH_CELLS // 2 :: PATCH_CELLS, :2].any(axis=2)
+        has_data = at_patches(chip.planes)[..., :2].any(axis=2)
         found.append(network(image, planes)[2][0].permute(1, 2, 0).cpu().numpy()[has_data])
     cells = normalize(np.concatenate(found))
     clusters = MiniBatchKMeans(min(count, len(cells)), batch_size=4096, n_init=1, random_state=0).fit(cells)

@@ -58,6 +58,11 @@ class Prediction:
         return self.ground.sum(axis=0, dtype=np.float32)
 
 
+def at_patches(cells: np.ndarray) -> np.ndarray:
+    """The cell in the middle of each patch."""
+    return cells[PATCH_CELLS // 2 :: PATCH_CELLS, PATCH_CELLS // 2 :: PATCH_CELLS]
+
+
 def fine_relief(terrain: np.ndarray) -> np.ndarray:
     """Terrain above its surroundings, where a bank or wall that was classed as ground still shows."""
     size = 2 * RELIEF_REACH_CELLS + 1

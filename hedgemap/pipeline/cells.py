@@ -12,9 +12,9 @@ from hedgemap.geometry.canopy import ReadField, trace_tiled, woodland_zones
 from hedgemap.geometry.outlines import smooth
 from hedgemap.grid import Bounds, Grid
 from hedgemap.inventory import pieces
-from hedgemap.inventory.pieces import TALLIES, Frame, Layer
+from hedgemap.inventory.pieces import TALLIES, Frame, PolygonLayer
 from hedgemap.inventory.polygons import DATES
-from hedgemap.inventory.runs import Setting, find_runs
+from hedgemap.inventory.runs import Surroundings, find_runs
 from hedgemap.land import GROUND_PIXEL_M, PIXEL_M, Land
 from hedgemap.pipeline.evidence import Evidence, GivenMasks
 from hedgemap.pipeline.tables import write_frame
@@ -69,7 +69,7 @@ class DrawCell:
         write_frame(folder / "pieces.arrow", table)
         _write_borders(folder, table, self.cell)
         runs = find_runs(
-            land, canopy, Setting(woodland.without_stubs(woods.whole, PIXEL_M), self.cell, wanted), self.settings
+            land, canopy, Surroundings(woodland.without_stubs(woods.whole, PIXEL_M), self.cell, wanted), self.settings
         )
         np.savez(folder / "runs.npz", **vars(runs))
 
@@ -82,12 +82,12 @@ class DrawCell:
         if isinstance(self.evidence, GivenMasks) and self.evidence.lattice != Grid(lattice.crs, lattice.pixel_m):
             read, lattice = self.evidence.read_woody, self.evidence.lattice
         shapes = trace_tiled(read, *self._tiling(lattice), settings, zones)
-        woody = pieces.outline_pieces(list(shapes), Layer.woody, frame, settings)
+        woody = pieces.outline_pieces(list(shapes), PolygonLayer.woody, frame, settings)
         woody = pieces.tallied(woody, land, land.woody, woods.core, edge)
         tables = [woody.assign(probability=np.nan) if "woody" in land.plain_masks else woody]
         if land.building is not None:
             roofs, _ = trace_tiled(_reader(land.building, land.grid), *self._tiling(land.grid), settings)
-            buildings = pieces.outline_pieces([roofs], Layer.buildings, frame, settings)
+            buildings = pieces.outline_pieces([roofs], PolygonLayer.buildings, frame, settings)
             tables.append(pieces.tallied(buildings, land, land.building, woods.core, edge))
         return tables
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -12,6 +13,7 @@ import shapely
 from hedgemap.audit.applying import as_reviewed
 from hedgemap.changes.comparison import compare
 from hedgemap.changes.heights import PAIR, height_changes
+from hedgemap.changes.likeness import unlike_surveys
 from hedgemap.errors import InputError
 from hedgemap.geopackage.backdrop import moved
 from hedgemap.geopackage.reader import Inventory
@@ -20,7 +22,7 @@ from hedgemap.geopackage.schema import Layer
 from hedgemap.geopackage.writer import signature, to_arrow, write_geopackage
 from hedgemap.grid import Grid
 from hedgemap.options import Options
-from hedgemap.outputs import check_free, named
+from hedgemap.outputs import named
 from hedgemap.paths import PathLike
 from hedgemap.pipeline.cells import CELL_M
 from hedgemap.pipeline.job import Job, start_job
@@ -39,6 +41,8 @@ class Change:
     path: Path
     length_m: dict[str, float]
     """Of hedgerow, by what became of it."""
+    among_buildings_m: dict[str, float]
+    """The same of garden hedges, which are in no other total."""
     area_m2: dict[tuple[str, str], float]
     """By class, and `lost` or `gained`."""
     compared_m2: float
@@ -46,6 +50,7 @@ class Change:
     shift_m: float
     """The median over the square kilometres."""
     height_bias_m: float
+    cautions: list[str]
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,6 @@ def change(old: PathLike, new: PathLike, output: PathLike, options: Options | No
     """Compare the land that both inventories cover, in the CRS of the older."""
     options, path, before = options or Options(), named(output, ".gpkg"), Inventory(old)
     after = Inventory(new, before.crs)
-    check_free(path, options.overwrite, [old, new])
     mine, theirs = shapely.STRtree(after.surveyed).query(before.surveyed, "intersects")
     shared = shapely.intersection(before.surveyed[mine], after.surveyed[theirs])
     shared = shared[shapely.area(shared) > 0]
@@ -72,18 +76,19 @@ def change(old: PathLike, new: PathLike, output: PathLike, options: Options | No
         raise InputError(f"{before.path} and {after.path} share no land. Give two inventories of the same place.")
     both_m2, either_m2 = (float(shapely.area(land).sum()) for land in (shared, [*before.surveyed, *after.surveyed]))
 
-    with start_job([path], options) as job:
+    with start_job([path], options, [old, new]) as job:
         results = _Results(_compare(job, before, after, squares(Grid(before.crs, CELL_M), 1, shared, Region())))
-        facts = {
+        facts: dict[str, Any] = {
             "compared_m2": both_m2,
             "surveyed_once_m2": max(either_m2 - 2 * both_m2, 0),
             "shift_m": float(pd.concat(results.read("facts")).shift_m.median()),
             "height_bias_m": results.bias_m,
+            "cautions": unlike_surveys(before, after),
         }
         provenance = signature("change") | facts | {"inputs": {"old": [before.path.name], "new": [after.path.name]}}
         provenance["backdrop"] = moved(after.fact("backdrop"), after.path, path)
         write_geopackage(job.staged(path), before.crs, [CHANGES, AREA_CHANGES, ID_LINKS], results.tables, provenance)
-    return Change(path, dict(results.length_m), dict(results.area_m2), **facts)
+    return Change(path, results.length_m[False], results.length_m[True], dict(results.area_m2), **facts)
 
 
 def _compare(job: Job, before: Inventory, after: Inventory, cells: list[Grid]) -> list[Path]:
@@ -103,7 +108,8 @@ class _Results:
         self.pairs = pairs.groupby(PAIR, dropna=False, as_index=False).shared.sum()
         heights, self.bias_m = height_changes(self.pairs)
         self.heights = heights.set_index(_IDS)
-        self.length_m, self.area_m2 = Counter[str](dict.fromkeys(CHANGES.colours, 0)), Counter[tuple[str, str]]()
+        self.length_m = {in_garden: dict.fromkeys(CHANGES.colours, 0.0) for in_garden in (False, True)}
+        self.area_m2 = Counter[tuple[str, str]]()
 
     def read(self, name: str) -> Iterator[pd.DataFrame]:
         return (read_frame(folder / f"{name}.arrow") for folder in self.folders)
@@ -118,7 +124,9 @@ class _Results:
             rows = rows.assign(change=found.grown.fillna(rows.change), height_change_m=found.height_change_m)
             rows["among_buildings"] = rows.old_among_buildings.fillna(rows.new_among_buildings).astype("boolean")
             rows["length_m"] = shapely.length(rows.geometry.to_numpy())
-            self.length_m.update(rows.groupby("change").length_m.sum().to_dict())
+            totals = rows.groupby([rows.among_buildings.fillna(False), "change"]).length_m.sum()
+            for (in_garden, what), length_m in totals.items():
+                self.length_m[in_garden][what] += length_m
             yield rows
 
     def _areas(self) -> Iterator[pd.DataFrame]:

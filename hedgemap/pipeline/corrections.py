@@ -14,11 +14,10 @@ from hedgemap.errors import InputError
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.land import ReadHeight
 from hedgemap.options import Options, Survey
-from hedgemap.outputs import check_free, named
+from hedgemap.outputs import named
 from hedgemap.paths import PathLike
 from hedgemap.pipeline import elevation
 from hedgemap.pipeline.job import Job, start_job
-from hedgemap.sources.areas import Region
 from hedgemap.sources.delivery import Delivery, open_survey
 
 
@@ -42,23 +41,22 @@ def audit_apply(
     """Correct a copy of the inventory, or of `onto`. With `heights`, what was drawn has its height measured."""
     options, source, path = options or Options(), Inventory(inventory), named(output, ".gpkg")
     base = Inventory(onto) if onto else source
-    check_free(path, options.overwrite, [inventory, onto], source.provenance["id"])
-    if not (rounds := rounds_for(source, base)):
-        raise InputError(f"{source.path} has no edits to apply. Give verdicts, or reshape or draw features, and save.")
-    if onto and read_edits(base):
-        raise InputError(f"{base.path} has edits of its own. Apply those first, and give --onto the corrected file.")
-    with start_job([path], replace(options, crs=base.crs), source.provenance["id"]) as job:
+    with start_job([path], replace(options, crs=base.crs), [source.path, base.path], source.provenance["id"]) as job:
+        if not (rounds := rounds_for(source, base)):
+            raise InputError(f"{source.path} has no edits to apply. Give verdicts, or reshape or draw, and save.")
+        if onto and read_edits(base):
+            raise InputError(f"{base.path} has edits of its own. Apply them, and give --onto the corrected file.")
         read_height = None
         if heights:
             opened = partial(open_survey, heights, job.options)
-            read_height = job.carry_out(opened, partial(_heights, job, heights, rounds))
+            read_height = job.carry_out(opened, partial(_heights, job, rounds))
         unmatched = write_corrected(source, base, rounds, job.staged(path), path, read_height)
     return Applied(path, dict(Counter(edit.review or "noted" for edits in rounds for edit in edits)), unmatched)
 
 
-def _heights(job: Job, survey: Survey, rounds: list[list[Edit]], delivery: Delivery) -> ReadHeight:
+def _heights(job: Job, rounds: list[list[Edit]], delivery: Delivery) -> ReadHeight:
     places = shapely.envelope([edit.shape for edits in rounds for edit in edits if not edit.shape.is_empty])
     if not shapely.STRtree(delivery.extent).query(places).size:
         raise InputError("The heights lie nowhere near the edits. Check their position and their CRS.")
-    near = replace(delivery, region=Region(shapely.union_all(shapely.buffer(places, HALO_M, quad_segs=1))))
-    return elevation.prepare_heights(near, job.engine, job.settings.lidar.resolution_m, survey.reclassify).read_height
+    near = delivery.only(shapely.buffer(places, HALO_M, quad_segs=1))
+    return elevation.prepare_heights(near, job.engine, job.settings).read_height

@@ -14,6 +14,7 @@ from hedgemap.pipeline.engine import Engine
 from hedgemap.pipeline.tiffs import write_tile
 from hedgemap.pipeline.tiling import squares
 from hedgemap.pipeline.unpacking import unpack
+from hedgemap.settings import Settings
 from hedgemap.sources.areas import CONTEXT_M
 from hedgemap.sources.catalogue import Cloud
 from hedgemap.sources.delivery import Delivery
@@ -54,9 +55,7 @@ class BuildSurfaces:
         if tile.is_empty:
             return
         wide = _with_halo(tile)
-        within_files = np.zeros(wide.shape, bool)
-        for _, bounds in self.files:
-            within_files[(wide.covering(bounds) & wide).within(wide)] = True
+        within_files = wide.meets(bounds for _, bounds in self.files)
         cells = hedgemap_lidar.gather_cells([path for path, _ in self.files], wide.row, wide.column, wide.shape)
         surfaces = hedgemap_lidar.build_surfaces(cells, wide.pixel_m, within_files)
         for name in ("terrain", "surface", "height"):
@@ -76,11 +75,11 @@ class FilterSurface:
         _write_metres(folder / "terrain.tif", terrain[self.tile.within(wide)], self.tile)
 
 
-def prepare_heights(delivery: Delivery, engine: Engine, cell_m: float, reclassify: bool) -> Heights:
+def prepare_heights(delivery: Delivery, engine: Engine, settings: Settings) -> Heights:
     """Heights that can be read on any grid, whatever they were delivered as."""
-    heights = unpack(delivery.heights, delivery.region, engine)
+    heights, cell_m = unpack(delivery.heights, delivery.region, engine), settings.lidar.resolution_m
     if delivery.clouds:
-        made = rasterise_points(delivery, engine, cell_m, reclassify)
+        made = rasterise_points(delivery, engine, cell_m)
         if heights.terrain:
             heights = replace(heights, surface=made["surface"])
             heights.check_surface_above_terrain()
@@ -89,20 +88,17 @@ def prepare_heights(delivery: Delivery, engine: Engine, cell_m: float, reclassif
     if heights.surface and not heights.terrain:
         tiles = squares(Grid(delivery.crs, cell_m), _TILE_CELLS, heights.surface.footprints, delivery.region, CONTEXT_M)
         tasks = (FilterSurface(tile, heights.surface.near(_with_halo(tile))) for tile in tiles)
-        return replace(
-            heights,
-            terrain=_mosaic(engine.run("Finding the ground", tasks, len(tiles), threads=True), "terrain", delivery),
-        )
+        folders = engine.run("Finding the ground", tasks, len(tiles), threads=True)
+        return replace(heights, terrain=_mosaic(folders, "terrain", delivery))
     return heights
 
 
-def rasterise_points(delivery: Delivery, engine: Engine, cell_m: float, reclassify: bool) -> dict[str, Mosaic]:
+def rasterise_points(delivery: Delivery, engine: Engine, cell_m: float) -> dict[str, Mosaic]:
     """Terrain, surface and height. Each file is decoded once, whichever tiles need it."""
     lattice = Grid(delivery.crs, cell_m)
     wanted = delivery.wanted_clouds()
-    binned = engine.run(
-        "Reading points", (BinPoints(cloud, lattice, reclassify) for cloud, _ in wanted), len(wanted), threads=True
-    )
+    binning = (BinPoints(cloud, lattice, delivery.reclassify) for cloud, _ in wanted)
+    binned = engine.run("Reading points", binning, len(wanted), threads=True)
     files: dict[Grid, list[tuple[Path, Bounds]]] = defaultdict(list)
     for folder, (_, box) in zip(binned, wanted, strict=True):
         side = hedgemap_lidar.BLOCK
@@ -112,9 +108,8 @@ def rasterise_points(delivery: Delivery, engine: Engine, cell_m: float, reclassi
         for tile in {tile for block in blocks for tile in _with_halo(block).blocks(_TILE_CELLS)}:
             files[tile].append((folder, box.bounds))
     tiles = sorted(files, key=lambda tile: (tile.row, tile.column))
-    folders = engine.run(
-        "Building heights", (BuildSurfaces(tile, tuple(files[tile])) for tile in tiles), len(tiles), threads=True
-    )
+    building = (BuildSurfaces(tile, tuple(files[tile])) for tile in tiles)
+    folders = engine.run("Building heights", building, len(tiles), threads=True)
     return {name: _mosaic(folders, name, delivery) for name in ("terrain", "surface", "height")}
 
 

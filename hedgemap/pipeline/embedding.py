@@ -13,7 +13,8 @@ from rasterio.io import DatasetWriter
 from hedgemap.errors import InputError
 from hedgemap.geometry.partition import inside
 from hedgemap.grid import Grid
-from hedgemap.learning.embedding_file import MODEL_TAG, false_colour
+from hedgemap.learning.directions import false_colour
+from hedgemap.learning.embedding_file import MODEL_TAG
 from hedgemap.model.inputs import CELL_M, EMBEDDING_SIZE, PATCH_M
 from hedgemap.options import Options, Survey
 from hedgemap.outputs import named
@@ -56,9 +57,7 @@ def embed(
 
         def stages(delivery: Delivery) -> list[Path]:
             job.engine.expect(costs.map_cpu_s(delivery) - costs.vectorise_cpu_s(delivery))
-            heights = elevation.prepare_heights(
-                delivery, job.engine, job.settings.lidar.resolution_m, survey.reclassify
-            )
+            heights = elevation.prepare_heights(delivery, job.engine, job.settings)
             blocks = squares(Grid(delivery.crs, CELL_M), BLOCK_CELLS, delivery.extent, delivery.region)
             tasks = (Embed(Look.at(block, delivery, heights, network)) for block in blocks)
             folders = dict(zip(blocks, job.engine.run("Embedding", tasks, len(blocks)), strict=True))
@@ -67,7 +66,7 @@ def embed(
 
             def read(window: Grid) -> np.ndarray:
                 stored = np.load(folders[homes[window]] / "embedding.npy")[window.within(homes[window].at(PATCH_M))]
-                stored[~inside(np.array([delivery.region.within(window.box)]), window)] = _NO_DATA
+                stored[~inside(delivery.region.within(window.box), window)] = _NO_DATA
                 return stored.transpose(2, 0, 1)
 
             if all((read(window) == _NO_DATA).all() for window in homes):

@@ -16,12 +16,11 @@ from hedgemap.pipeline.elevation import prepare_heights
 from hedgemap.pipeline.engine import Engine
 from hedgemap.settings import load_settings
 from hedgemap.sources import diagnosis
-from hedgemap.sources.areas import Region
 from hedgemap.sources.catalogue import Catalogue, Cloud
-from hedgemap.sources.crs import crs_name
+from hedgemap.sources.crs import crs_name, is_out_of_area
 from hedgemap.sources.delivery import HEIGHT_OPTIONS, Delivery, open_survey
 from hedgemap.sources.elevation import ElevationDecoder, unit_name
-from hedgemap.sources.sampling import some
+from hedgemap.sources.glimpses import some
 
 _SAMPLES = 4
 _SAMPLE_CELLS, _SAMPLE_PIXEL_M = 700, 0.5
@@ -73,15 +72,14 @@ def inspect(survey: Survey, options: Options | None = None) -> Inspection:
 
 
 def _inspect(survey: Survey, options: Options, catalogue: Catalogue, engine: Engine) -> Inspection:
-    cell_m = load_settings(options.settings).lidar.resolution_m
+    settings = load_settings(options.settings)
     delivery = open_survey(survey, options, catalogue)
     covered = {option: shapely.union_all(boxes) for option, boxes in delivery.footprints.items()}
     lands = [covered[option] for option in ("--imagery", *HEIGHT_OPTIONS) if option in covered]
     both, either = shapely.intersection_all(lands), shapely.union_all(lands)
     offset = pits = None
     if (delivery.heights or len(lands) == 2) and (windows := _sample_windows(delivery, both)):
-        nearby = replace(delivery, region=Region(shapely.union_all([window.box for window in windows])))
-        heights = prepare_heights(nearby, engine, cell_m, survey.reclassify)
+        heights = prepare_heights(delivery.only([window.box for window in windows]), engine, settings)
         if len(lands) == 2:
             pairs = [(delivery.mosaics["--imagery"].read(window)[0], heights.read_height(window)) for window in windows]
             offset = diagnosis.measure_offset(pairs, _SAMPLE_PIXEL_M)
@@ -103,7 +101,7 @@ def _inspect(survey: Survey, options: Options, catalogue: Catalogue, engine: Eng
         work_disk_mb=costs.work_mb(delivery),
         output_mb=costs.covered_km2(delivery) * costs.OUTPUT_MB_PER_KM2,
     )
-    return replace(found, warnings=_warnings(found))
+    return replace(found, warnings=_warnings(found) + _misplaced(delivery))
 
 
 def _sample_windows(delivery: Delivery, land: shapely.Geometry) -> list[Grid]:
@@ -138,6 +136,11 @@ def _describe(option: str, delivery: Delivery, area_m2: float) -> SourceReport:
         dates=sorted({date for one in files if (date := stated or one.date)}),
         area_km2=area_m2 / 1e6,
     )
+
+
+def _misplaced(delivery: Delivery) -> list[str]:
+    strays = (next(filter(is_out_of_area, files), None) for files in delivery.files.values())
+    return [f"{one.file.name} lies where {crs_name(one.crs)} is not used. Check its CRS." for one in strays if one]
 
 
 def _warnings(found: Inspection) -> list[str]:

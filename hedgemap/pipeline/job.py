@@ -12,7 +12,8 @@ from typing import TypeVar
 
 from hedgemap.errors import InputError
 from hedgemap.options import Options
-from hedgemap.outputs import check_free, check_writable
+from hedgemap.outputs import check_free, check_not_input, check_writable
+from hedgemap.paths import Paths, listed
 from hedgemap.pipeline.engine import Engine
 from hedgemap.pipeline.workspace import workspace
 from hedgemap.settings import Settings, load_settings
@@ -32,7 +33,6 @@ class Job:
     catalogue: Catalogue
     engine: Engine
     staging: Path
-    corrects: str
 
     @property
     def output(self) -> Path:
@@ -47,15 +47,15 @@ class Job:
             delivery = open_inputs(self.catalogue)
             inputs = [one.file.location for files in delivery.files.values() for one in files]
             for output in self.outputs:
-                check_free(output, self.options.overwrite, inputs, self.corrects)
+                check_not_input(output, inputs)
             return stages(delivery)
 
         return self.catalogue.attempt(attempt)
 
 
 @contextmanager
-def start_job(outputs: Sequence[Path], options: Options, corrects: str = "") -> Iterator[Job]:
-    """`corrects` is as for `check_free`."""
+def start_job(outputs: Sequence[Path], options: Options, inputs: Paths = None, corrects: str = "") -> Iterator[Job]:
+    """`inputs` and `corrects` are as for `check_free`."""
     if options.tile_size is not None and not _LEAST_TILE_M <= options.tile_size < float("inf"):
         raise InputError(f"--tile-size is {options.tile_size:g}. Give {_LEAST_TILE_M} metres or more.")
     settings = load_settings(options.settings)
@@ -63,14 +63,14 @@ def start_job(outputs: Sequence[Path], options: Options, corrects: str = "") -> 
 
     def check_outputs() -> None:
         for output in outputs:
-            check_free(output, options.overwrite, [options.aoi, options.exclude], corrects)
+            check_free(output, options.overwrite, [*listed(inputs), options.aoi, options.exclude], corrects)
             check_writable(output)
 
     check_outputs()
     with workspace(outputs[0]) as folder:
         staging = Path(tempfile.mkdtemp(".partial", dir=folder))
         with Engine(folder, options) as engine:
-            job = Job(outputs, options, settings, catalogue, engine, staging, corrects)
+            job = Job(outputs, options, settings, catalogue, engine, staging)
             yield job
         if shutil.disk_usage(folder).free < _NO_ROOM_BYTES:
             # GDAL only logs a write that fails as it closes a file.

@@ -1,12 +1,11 @@
 """`learn`: from a few labelled points or polygons, a model that `map` accepts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import shapely
 
 from hedgemap.classes import ABOVE_GROUND, CERTAIN, UNKNOWN
 from hedgemap.errors import InputError
@@ -14,8 +13,8 @@ from hedgemap.grid import Grid
 from hedgemap.labels.files import open_labels
 from hedgemap.labels.label_set import LabelSet
 from hedgemap.learning import features
-from hedgemap.learning.teaching import MOST_PER_CLASS, Lesson, Pixels, stratified, teach
-from hedgemap.model.card import save_with_learner
+from hedgemap.learning.learner_file import save_learner
+from hedgemap.learning.teaching import MOST_PER_CLASS, Assessment, Pixels, stratified, teach
 from hedgemap.model.inputs import CELL_M, STRIDE_CELLS
 from hedgemap.options import Labels, Options, Survey
 from hedgemap.outputs import named
@@ -23,7 +22,6 @@ from hedgemap.paths import PathLike, Paths
 from hedgemap.pipeline import elevation
 from hedgemap.pipeline.job import Job, start_job
 from hedgemap.pipeline.segmentation import Look, Model, checked_model
-from hedgemap.sources.areas import Region
 from hedgemap.sources.delivery import Delivery, open_survey
 
 MOST_BLOCKS = 2000
@@ -33,7 +31,7 @@ _RANDOM_PIXELS, _LEAST_PER_BLOCK = 4000, 60
 @dataclass(frozen=True)
 class Learnt:
     path: Path
-    lessons: dict[str, Lesson]
+    assessments: dict[str, Assessment]
     """For the `ground`, and for `woody` and `building` if they were labelled."""
 
 
@@ -77,34 +75,31 @@ def learn(
         raise InputError("learn needs imagery. Give --imagery, or use train for heights alone.")
     if base.learnt_from:
         raise InputError(f"{base.path.name} was itself made by learn. Give all the labels at once, and leave it out.")
-    base.check_spared(path)
-    with start_job([path], options) as job:
+    with start_job([path], options, [base.path]) as job:
 
         def stages(delivery: Delivery) -> Learnt:
             given = open_labels(labels, "--labels", delivery.crs, job.catalogue, own=True)
             given.check_within(delivery.footprints["--imagery"], "the imagery")
-            pixels, with_heights = _gather(job, survey, delivery, given, base, seed)
+            pixels, with_heights = _gather(job, delivery, given, base, seed)
             job.engine.report("Learning", 0, 1)
-            learner, lessons = teach(pixels, given.ground_names, groups, with_heights, seed)
+            learner, assessments = teach(pixels, given.ground_names, groups, with_heights, seed)
             facts = {"own_classes": given.own_classes, "learnt_from": ["imagery", "heights"][: 1 + with_heights]}
-            save_with_learner(base.path, job.staged(path), learner.as_bytes(), facts)
+            save_learner(learner, base.path, job.staged(path), facts)
             job.engine.report("Learning", 1, 1)
-            return Learnt(path, lessons)
+            return Learnt(path, assessments)
 
         return job.carry_out(partial(open_survey, survey, options), stages)
 
 
-def _gather(
-    job: Job, survey: Survey, delivery: Delivery, labels: LabelSet, base: Model, seed: int
-) -> tuple[Pixels, bool]:
+def _gather(job: Job, delivery: Delivery, labels: LabelSet, base: Model, seed: int) -> tuple[Pixels, bool]:
     """The pixels, and whether they have heights."""
     rng, images = np.random.default_rng(seed), delivery.footprints["--imagery"]
     # One window at a time, since clicks may lie far apart.
     blocks = labels.blocks(Grid(delivery.crs, CELL_M), STRIDE_CELLS, images)
     blocks = [blocks[number] for number in np.sort(rng.permutation(len(blocks))[:MOST_BLOCKS])]
     chosen = [_choose(block, labels, len(blocks), rng) for block in blocks]
-    near = replace(delivery, region=Region(shapely.union_all([block.box for block in blocks])))
-    heights = elevation.prepare_heights(near, job.engine, job.settings.lidar.resolution_m, survey.reclassify)
+    near = delivery.only([block.box for block in blocks])
+    heights = elevation.prepare_heights(near, job.engine, job.settings)
     tasks = (
         DescribePixels(Look.at(block, near, heights, base), tuple(pixels.tolist()))
         for block, (pixels, *_) in zip(blocks, chosen, strict=True)

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from hedgemap.classes import ABOVE_GROUND, CERTAIN, UNKNOWN
+from hedgemap.classes import ABOVE_GROUND, CERTAIN, UNKNOWN, ground_codes
 from hedgemap.geometry.partition import inside
 from hedgemap.grid import Grid
 from hedgemap.labels.agreement import Agreement
-from hedgemap.labels.names import GROUND
 from hedgemap.land import GROUND_PIXEL_M, Source
 from hedgemap.model.examples import Example
 from hedgemap.model.inputs import CELL_M
@@ -61,7 +60,7 @@ class LidarLesson:
 
 def labels_of(lesson: Lesson, block: Grid, region: Region) -> tuple[np.ndarray, np.ndarray]:
     above, ground = lesson.read(block)
-    unwanted = ~inside(np.array([region.within(block.box)]), block)
+    unwanted = ~inside(region.within(block.box), block)
     above[unwanted] = ground[unwanted] = UNKNOWN
     return above, ground
 
@@ -93,5 +92,5 @@ def score(result: Segmentation, lesson: Lesson, blocks: Sequence[Grid], region: 
         for name in ABOVE_GROUND:
             agreement.add_above_ground(name, getattr(land, name) > 127, above)
         assert land.ground is not None
-        agreement.add_ground(GROUND, land.ground.repeat(2, 0).repeat(2, 1), ground)
+        agreement.add_ground(list(ground_codes()), land.ground.repeat(2, 0).repeat(2, 1), ground)
     return agreement.table()

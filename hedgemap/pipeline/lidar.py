@@ -41,7 +41,7 @@ def lidar(
         settings = job.settings.lidar if resolution is None else replace(job.settings.lidar, resolution_m=resolution)
 
         def stages(delivery: Delivery) -> list[Path]:
-            made = elevation.rasterise_points(delivery, job.engine, settings.resolution_m, reclassify)
+            made = elevation.rasterise_points(delivery, job.engine, settings.resolution_m)
             if not made["terrain"]:
                 raise InputError(f"{delivery.clouds[0].file.name} has only noise or withheld points. Check the files.")
 
@@ -55,7 +55,8 @@ def lidar(
                 job.engine.report("Writing", done, len(outputs))
             return outputs
 
-        return job.carry_out(partial(open_survey, Survey(lidar=points, height_unit=height_unit), options), stages)
+        survey = Survey(lidar=points, height_unit=height_unit, reclassify=reclassify)
+        return job.carry_out(partial(open_survey, survey, options), stages)
 
 
 def _read(mosaic: Mosaic, grid: Grid) -> np.ndarray:

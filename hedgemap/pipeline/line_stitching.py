@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import KDTree
 
-from hedgemap.geometry.lines.field import as_xy
+from hedgemap.geometry.lines.places import as_xy
 from hedgemap.geometry.seams import components
 from hedgemap.grid import Grid
 from hedgemap.inventory.line_rows import CellLines, Leg, Names, line_id, network_id

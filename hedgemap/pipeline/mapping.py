@@ -13,7 +13,8 @@ from hedgemap.pipeline.evidence import GivenMasks
 from hedgemap.pipeline.job import start_job
 from hedgemap.pipeline.probabilities import RASTER_NAMES, write_probabilities
 from hedgemap.pipeline.unpacking import unpack
-from hedgemap.sources.delivery import Delivery, native_lattice, open_masks, open_survey
+from hedgemap.sources.delivery import Delivery, open_masks, open_survey
+from hedgemap.sources.mosaic import native_lattice
 from hedgemap.sources.probability import is_plain_mask
 from hedgemap.totals.tally import Totals
 
@@ -32,16 +33,14 @@ def map(
     network = segmentation.checked_model(model, device)
     outputs = [named(output, ".gpkg")]
     if rasters:
-        make_folder(Path(rasters))
-        outputs += [Path(rasters, name) for name in RASTER_NAMES]
+        make_folder(folder := Path(rasters).expanduser())
+        outputs += [folder / name for name in RASTER_NAMES]
     with start_job(outputs, options) as job:
 
         def stages(delivery: Delivery) -> Totals:
             network.check_fits(delivery)
             job.engine.expect(costs.map_cpu_s(delivery))
-            heights = elevation.prepare_heights(
-                delivery, job.engine, job.settings.lidar.resolution_m, survey.reclassify
-            )
+            heights = elevation.prepare_heights(delivery, job.engine, job.settings)
             evidence = segmentation.segment(job, delivery, heights, network)
             facts = {"model_sha256": network.digest, "model_credits": network.credits}
             totals = draw_inventory(job, delivery, evidence, signature("map") | facts)

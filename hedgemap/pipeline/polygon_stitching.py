@@ -10,7 +10,7 @@ import pandas as pd
 
 from hedgemap.geometry import seams
 from hedgemap.grid import Grid
-from hedgemap.inventory.pieces import Layer
+from hedgemap.inventory.pieces import PolygonLayer
 from hedgemap.pipeline.cells import CELL_M, cell_name
 
 WIDEST_WHOLE_M = 2000
@@ -66,7 +66,7 @@ class _Strip:
 
 
 def feature_id(layer: int, cell: str, piece: int) -> str:
-    return f"{Layer(layer).name[0].upper()}{cell}_{piece}"
+    return f"{PolygonLayer(layer).name[0].upper()}{cell}_{piece}"
 
 
 def cell_polygons(

@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 import shapely
-from rasterio import features
 from rasterio.io import DatasetWriter
 
 from hedgemap.classes import ABOVE_GROUND, CERTAIN, UNKNOWN, ground_codes
+from hedgemap.geometry.partition import inside
 from hedgemap.grid import Grid
 from hedgemap.land import GROUND_PIXEL_M, Source
 from hedgemap.pipeline.evidence import Segmentation
@@ -43,7 +43,7 @@ def _read(segmentation: Segmentation, region: Region, band: int, grid: Grid) -> 
     else:
         step = above.shape[1] // grid.height
         values, mapped = segmentation.read_ground(grid), above[-1, ::step, ::step] & Source.imagery.value > 0
-    mapped &= features.geometry_mask([region.within(grid.box)], grid.shape, grid.transform, invert=True)
+    mapped &= inside(region.within(grid.box), grid)
     return np.where(mapped, _TO_STORED[values], np.uint8(UNKNOWN))
 
 

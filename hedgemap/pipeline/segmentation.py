@@ -11,6 +11,7 @@ import numpy as np
 from hedgemap.errors import InputError
 from hedgemap.grid import Grid
 from hedgemap.land import Source
+from hedgemap.learning.directions import angle_deg
 from hedgemap.model import inputs
 from hedgemap.model.card import BUNDLED_MODEL, read_card, read_familiar
 from hedgemap.model.cleanup import cleaned_ground
@@ -39,10 +40,6 @@ class Model:
     own_classes: tuple[str, ...]
     learnt_from: tuple[str, ...]
     """The sources that `learn` was given, if it made this model."""
-
-    def check_spared(self, output: Path) -> None:
-        if output.resolve() == self.path.resolve():
-            raise InputError(f"{output} is the model to start from. Give the output another name.")
 
     def check_fits(self, delivery: Delivery) -> None:
         present = {"imagery": delivery.mosaics["--imagery"], "heights": delivery.heights or delivery.clouds}
@@ -96,7 +93,7 @@ class Segment:
     def run(self, folder: Path) -> None:
         (observation, prediction), grid, model = self.look.predict(), self.look.grid, self.look.model
         if model.learnt_from:
-            from hedgemap.learning.learner import load_learner
+            from hedgemap.learning.learner_file import load_learner
 
             prediction = load_learner(model.path, model.digest).revise(observation, prediction)
         own = self.look.block.within(grid)
@@ -106,11 +103,8 @@ class Segment:
         write_tile(folder / "above.tif", np.concatenate([prediction.above, sources[None]]), grid)
         ground = cleaned_ground(prediction, observation.image, self.cleanup)
         write_tile(folder / "ground.tif", ground, grid.at(inputs.CELL_M * inputs.GROUND_STEP))
-        likeness = (prediction.embedding @ read_familiar(model.path).T).max(axis=2)
-        surveyed = (
-            sources[inputs.PATCH_CELLS // 2 :: inputs.PATCH_CELLS, inputs.PATCH_CELLS // 2 :: inputs.PATCH_CELLS] > 0
-        )
-        novelty_deg = np.degrees(np.arccos(likeness.clip(0, 1))).round().clip(1) * surveyed
+        nearest = (prediction.embedding @ read_familiar(model.path).T).max(axis=2)
+        novelty_deg = angle_deg(nearest).round().clip(1, 90) * (inputs.at_patches(sources) > 0)
         write_tile(folder / "novelty.tif", novelty_deg.astype(np.uint8), grid.at(inputs.PATCH_M))
 
 

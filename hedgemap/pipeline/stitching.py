@@ -11,7 +11,7 @@ from hedgemap.geopackage.writer import to_arrow
 from hedgemap.grid import Grid
 from hedgemap.inventory import polygons
 from hedgemap.inventory.line_rows import CellLines
-from hedgemap.inventory.pieces import Layer
+from hedgemap.inventory.pieces import PolygonLayer
 from hedgemap.pipeline.cells import cell_name
 from hedgemap.pipeline.line_stitching import cell_lines
 from hedgemap.pipeline.polygon_stitching import BorderPiece, Member, cell_polygons, feature_id
@@ -45,7 +45,7 @@ class FinishCell:
             ]
             rows.append(polygons.as_whole(polygons.unite(pd.concat(scattered, ignore_index=True))))
         layers = polygons.polygon_layers(pd.concat(rows, ignore_index=True), self.settings, self.own_classes)
-        woody = polygons.classified(own[own.layer == Layer.woody], self.settings)
+        woody = polygons.classified(own[own.layer == PolygonLayer.woody], self.settings)
         layers |= self.lines.layers(woody, self.settings, self.own_classes)
         for name, layer in layers.items():
             write_table(folder / f"{name}.arrow", to_arrow(layer, LAYERS[name]))

@@ -20,11 +20,12 @@ def summarise(
     zones: PathLike | None = None,
     zone_field: str | None = None,
     grid: float | None = None,
+    input_crs: str | None = None,
     overwrite: bool = False,
 ) -> GeoDataFrame:
     """A row for each zone, one for any land outside them, and last the whole. `output` is a .csv or .gpkg."""
     source = Inventory(inventory)
-    parts = read_zones(zones, zone_field, grid, source.surveyed, source.crs, source.path.name)
+    parts = read_zones(zones, zone_field, grid, input_crs, source.surveyed, source.crs, source.path.name)
     writing = staged(named(output, *SUFFIXES), overwrite, [inventory, zones]) if output else nullcontext()
     with writing as path, as_reviewed(source) as reviewed:
         summary = zone_totals(reviewed, parts)

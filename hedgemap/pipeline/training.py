@@ -10,11 +10,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import shapely
 
 from hedgemap.classes import UNKNOWN
 from hedgemap.errors import InputError
-from hedgemap.grid import Grid
 from hedgemap.labels.files import open_labels
 from hedgemap.model.card import read_familiar
 from hedgemap.model.examples import Pool
@@ -25,7 +23,6 @@ from hedgemap.pipeline import elevation, segmentation
 from hedgemap.pipeline.job import Job, start_job
 from hedgemap.pipeline.lessons import Lesson, LidarLesson, examples, score
 from hedgemap.pipeline.validation_blocks import split_land
-from hedgemap.sources.areas import Region
 from hedgemap.sources.delivery import Delivery, open_survey
 from hedgemap.sources.heights import Heights
 from hedgemap.sources.mosaic import Mosaic
@@ -50,30 +47,29 @@ class Trained:
 
 def train(
     survey: Survey,
+    labels: Labels | Paths,
     output: PathLike,
-    labels: Labels | Paths = None,
     options: Options | None = None,
     training: Training | None = None,
     *,
     model: PathLike | None = None,
     device: str = "auto",
 ) -> Trained:
-    """Write a model for `map`. With no labels, the survey's LiDAR teaches the model to read its imagery."""
+    """Write a model for `map`. With None for `labels`, the survey's LiDAR teaches the model to read its imagery."""
     options, training = options or Options(), training or Training()
     base, path = segmentation.checked_model(model, device), named(output, ".safetensors")
     if training.steps is not None and training.steps < 1:
         raise InputError(f"--steps is {training.steps}. Give 1 or more.")
     if base.learnt_from:
         raise InputError(f"{base.path.name} was made by learn. Train the network first, then learn on top of it.")
-    base.check_spared(path)
-    with start_job([path], options) as job:
+    with start_job([path], options, [base.path]) as job:
         given = labels.files if isinstance(labels, Labels) else labels
-        stages = partial(_train, job, survey, labels if given else None, training, base)
+        stages = partial(_train, job, labels if given else None, training, base)
         return job.carry_out(partial(open_survey, survey, options), stages)
 
 
 def _train(
-    job: Job, survey: Survey, labels: Labels | Paths, training: Training, base: segmentation.Model, delivery: Delivery
+    job: Job, labels: Labels | Paths, training: Training, base: segmentation.Model, delivery: Delivery
 ) -> Trained:
     images, nothing = delivery.mosaics["--imagery"], Mosaic([], delivery.crs)
     if labels is None and not (images and (delivery.heights or delivery.clouds)):
@@ -82,8 +78,8 @@ def _train(
     kept, held_out = split_land(delivery, given, training.seed)
     network = _starting_network(base, training)
 
-    near = _restricted(delivery, kept + held_out)
-    heights = elevation.prepare_heights(near, job.engine, job.settings.lidar.resolution_m, survey.reclassify)
+    near = delivery.only([block.box for block in kept + held_out])
+    heights = elevation.prepare_heights(near, job.engine, job.settings)
     # What the LiDAR teaches is judged on the imagery alone.
     shown = heights if given else Heights(nothing, nothing, nothing)
     segment = partial(segmentation.segment, job, patches=True)
@@ -97,17 +93,13 @@ def _train(
     _fit(job, network, [(0.5, Pool(taught)), (0.5, Pool(rehearsed))], training, base)
 
     tuned = segmentation.checked_model(job.staged(job.output), base.device)
-    after = segment(_restricted(delivery, held_out), shown, tuned, "Validating")
+    after = segment(delivery.only([block.box for block in held_out]), shown, tuned, "Validating")
     old, new = (score(result, lesson, held_out, delivery.region) for result in (before, after))
     scores = pd.DataFrame({"f1_before": old.f1, "f1_after": new.f1, "reference_ha": new.reference_ha})
     scores = scores[scores.reference_ha > 0]
     if scores.f1_after.mean() < scores.f1_before.mean():
         log.warning("On the held-out land the new model is worse than the old. Check the labels before you use it.")
     return Trained(job.output, scores, len(kept), len(held_out), kept[0].width * kept[0].pixel_m)
-
-
-def _restricted(delivery: Delivery, blocks: list[Grid]) -> Delivery:
-    return replace(delivery, region=Region(shapely.union_all([block.box for block in blocks])))
 
 
 def _starting_network(base: segmentation.Model, training: Training) -> "Segmenter":

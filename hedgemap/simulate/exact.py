@@ -43,11 +43,8 @@ class Farmland:
         heights = {"woody": self._heights(self.canopy), "wall": self._heights(walls)}
         for name, height in heights.items():
             write_raster(folder / f"{name}.tif", (height > 0).view(np.uint8), PIXEL_M)
-        write_raster(
-            folder / "height.tif",
-            np.maximum.reduce([*heights.values(), self._heights(self.truth["buildings"])]),
-            PIXEL_M,
-        )
+        tallest = np.maximum.reduce([*heights.values(), self._heights(self.truth["buildings"])])
+        write_raster(folder / "height.tif", tallest, PIXEL_M)
         return Masks(woody=folder / "woody.tif", wall=folder / "wall.tif", height=folder / "height.tif")
 
     def _heights(self, things: GeoDataFrame) -> np.ndarray:

@@ -44,8 +44,7 @@ def horizontal(wkt: str, bounds: Bounds | None = None) -> str:
     """
     own, codes = _identified(wkt)
     if len(codes) > 1 and bounds:
-        x, y = centre(bounds)
-        place = shapely.Point(transformer(own, _LONGITUDE_LATITUDE).transform(x, y))
+        (x, y), place = centre(bounds), _on_globe(own, bounds)
         local = [code for code in codes if _area_of_use(code).intersects(place)]
         return min(
             local, key=lambda code: round(math.dist((x, y), transformer(own, code).transform(x, y))), default=own
@@ -67,10 +66,11 @@ def _identified(wkt: str) -> tuple[str, list[str]]:
 
 
 @cache
-def _area_of_use(code: str) -> shapely.Polygon:
+def _area_of_use(code: str) -> shapely.Geometry:
     """With a degree to spare, since surveys run on past borders."""
-    area = CRS(code).area_of_use
-    return shapely.box(*area.bounds).buffer(1) if area else shapely.Polygon()
+    west, south, east, north = area.bounds if (area := CRS(code).area_of_use) else (-180, -90, 180, 90)
+    spans = [(west, east)] if west < east else [(west, 180), (-180, east)]
+    return shapely.union_all([shapely.box(start, south, stop, north) for start, stop in spans]).buffer(1)
 
 
 @cache
@@ -151,6 +151,15 @@ def describe_transformation(source: str, target: str, bounds: Bounds) -> str:
         moving = moving.get_last_used_operation()
     accuracy = f"accurate to {moving.accuracy:g} m" if moving.accuracy >= 0 else "of unknown accuracy"
     return f"{crs_name(source)} to {crs_name(target)}: {moving.description}, {accuracy}"
+
+
+def is_out_of_area(file: Placed) -> bool:
+    """Whether it lies where its CRS is never used, which is the usual sign of a wrong one."""
+    return file.crs.startswith("EPSG:") and not _area_of_use(file.crs).intersects(_on_globe(file.crs, file.bounds))
+
+
+def _on_globe(crs: str, bounds: Bounds) -> shapely.Point:
+    return shapely.Point(transformer(crs, _LONGITUDE_LATITUDE).transform(*centre(bounds)))
 
 
 def is_on_earth(crs: str, bounds: Bounds) -> bool:

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import shapely
 
 from hedgemap.errors import InputError
-from hedgemap.grid import Grid
 from hedgemap.options import Masks, Options, Survey
 from hedgemap.sources import elevation, imagery, probability
 from hedgemap.sources.areas import CONTEXT_M, Region, read_region
@@ -18,7 +17,6 @@ from hedgemap.sources.crs import choose_crs, crs_name, describe_transformation, 
 from hedgemap.sources.heights import Heights
 from hedgemap.sources.mosaic import Mosaic
 from hedgemap.sources.raster import Raster
-from hedgemap.sources.resample import Lattice
 
 Located = Raster | Cloud
 HEIGHT_OPTIONS = ("--lidar", "--dsm", "--height")
@@ -44,6 +42,7 @@ class Delivery:
     clouds: Sequence[Cloud] = ()
     dates: dict[str, str | None] = field(default_factory=dict)
     """As the user stated them, for `imagery` and `heights`."""
+    reclassify: bool = False
 
     @cached_property
     def footprints(self) -> dict[str, np.ndarray]:
@@ -55,6 +54,10 @@ class Delivery:
         """The boxes of the files that are mapped, rather than only measured from."""
         options = ["--woody"] if "--woody" in self.files else [name for name in self.files if name != "--dtm"]
         return np.concatenate([self.footprints[option] for option in options])
+
+    def only(self, places: Sequence[shapely.Geometry] | np.ndarray) -> "Delivery":
+        """The same files, of which just some places are wanted."""
+        return replace(self, region=Region(shapely.union_all(places)))
 
     def wanted_clouds(self) -> list[tuple[Cloud, shapely.Polygon]]:
         """The point files that bear on the wanted land, with their boxes."""
@@ -92,7 +95,7 @@ def open_survey(survey: Survey, options: Options, catalogue: Catalogue) -> Deliv
     )
     mosaics = {"--imagery": Mosaic(imagery.imagery_sheets(images, survey.bands), crs)}
     region = read_region(options.aoi, options.exclude, crs, catalogue.input_crs)
-    delivery = Delivery(crs, files, region, heights, mosaics, clouds, dates)
+    delivery = Delivery(crs, files, region, heights, mosaics, clouds, dates, survey.reclassify)
     _check_overlaps(delivery, options)
     if surface and terrain:
         heights.check_surface_above_terrain()
@@ -119,16 +122,6 @@ def open_masks(masks: Masks, options: Options, catalogue: Catalogue) -> Delivery
     )
     _check_overlaps(delivery, options)
     return delivery
-
-
-def native_lattice(mosaic: Mosaic, fine_enough_m: float) -> Grid:
-    """The finest sheet's own pixels if they suit the run's CRS, or whole squares of them that are fine enough."""
-    raster = min((sheet.raster for sheet in mosaic.sheets), key=lambda raster: float(f"{raster.pixel_m:.2g}"))
-    own = Lattice.of(raster).transform
-    if raster.crs == mosaic.crs and own.b == own.d == 0 and np.isclose(own.a, -own.e):
-        pixel_m = round(own.a * max(int(fine_enough_m / own.a + 1e-6), 1), 12)
-        return Grid(mosaic.crs, pixel_m, origin=(round(own.c, 5) + 0.0, round(own.f, 5) + 0.0))
-    return Grid(mosaic.crs, max(float(f"{raster.pixel_m / 2:.2g}"), fine_enough_m))
 
 
 def _present(files: dict[str, Sequence[Located]]) -> dict[str, Sequence[Located]]:

@@ -9,9 +9,9 @@ from rasterio.windows import Window
 
 from hedgemap.errors import InputError
 from hedgemap.sources.crs import horizontal_unit_m, vertical_unit_m
+from hedgemap.sources.glimpses import sample, some
 from hedgemap.sources.mosaic import Sheet
 from hedgemap.sources.raster import Raster
-from hedgemap.sources.sampling import sample, some
 
 COARSEST_SURFACE_M = 5.0
 COARSEST_TERRAIN_M = 30.0

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import shapely
 
 from hedgemap.errors import InputError
 from hedgemap.grid import Grid
+from hedgemap.sources.glimpses import some
 from hedgemap.sources.mosaic import Mosaic
-from hedgemap.sources.sampling import some
 from hedgemap_lidar import fill_holes
 
 HALO_M = 64
@@ -50,10 +51,7 @@ class Heights:
         """Terrain with its holes filled, though never carried on past the edge of its files."""
         wide = grid.at(HALO_M).padded(HALO_M).at(grid.pixel_m)
         filled = fill_holes(self.terrain.read_metres(wide))[grid.within(wide)]
-        within_files = np.zeros(grid.shape, bool)
-        for footprint in self.terrain.footprints:
-            within_files[(grid.covering(footprint.bounds) & grid).within(grid)] = True
-        return np.where(within_files, filled, np.float32(np.nan))
+        return np.where(grid.meets(shapely.bounds(self.terrain.footprints)), filled, np.float32(np.nan))
 
     def check_surface_above_terrain(self) -> None:
         """Catch a DSM and DTM that are swapped, the same file, or in different units or datums."""

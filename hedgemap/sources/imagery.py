@@ -11,9 +11,9 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from hedgemap.errors import InputError
+from hedgemap.sources.glimpses import sample, some
 from hedgemap.sources.mosaic import Sheet
 from hedgemap.sources.raster import Raster, opened, sample_windows
-from hedgemap.sources.sampling import sample, some
 
 COARSEST_PIXEL_M = 2.5
 BLANK = np.zeros(3, np.uint8)

@@ -136,3 +136,13 @@ def _join(sheets: Sequence[Sheet], lattice: Lattice, window: Window) -> tuple[np
         values[place] = part if fresh.all() else cv2.copyTo(part, fresh.view(np.uint8), values[place].copy())
         valid[place] |= fresh
     return values, valid
+
+
+def native_lattice(mosaic: Mosaic, fine_enough_m: float) -> Grid:
+    """The finest sheet's own pixels if they suit the run's CRS, or whole squares of them that are fine enough."""
+    raster = min((sheet.raster for sheet in mosaic.sheets), key=lambda raster: float(f"{raster.pixel_m:.2g}"))
+    own = Lattice.of(raster).transform
+    if raster.crs == mosaic.crs and own.b == own.d == 0 and np.isclose(own.a, -own.e):
+        pixel_m = round(own.a * max(int(fine_enough_m / own.a + 1e-6), 1), 12)
+        return Grid(mosaic.crs, pixel_m, origin=(round(own.c, 5) + 0.0, round(own.f, 5) + 0.0))
+    return Grid(mosaic.crs, max(float(f"{raster.pixel_m / 2:.2g}"), fine_enough_m))

@@ -11,6 +11,7 @@ from hedgemap.errors import InputError
 from hedgemap.grid import Grid
 from hedgemap.paths import PathLike
 from hedgemap.sources.areas import polygonal
+from hedgemap.sources.crs import parse_crs
 from hedgemap.sources.vector_file import read_polygons
 
 OUTSIDE, WHOLE = "(outside the zones)", "(all)"
@@ -48,22 +49,28 @@ class Zones:
 
 
 def read_zones(
-    path: PathLike | None, name_field: str | None, side_m: float | None, land: np.ndarray, crs: str, land_name: str
+    path: PathLike | None,
+    name_field: str | None,
+    side_m: float | None,
+    input_crs: str | None,
+    land: np.ndarray,
+    crs: str,
+    land_name: str,
 ) -> Zones:
     """From --zones or --grid, whichever was given."""
     if path and side_m is not None:
         raise InputError("--zones and --grid each give zones. Use only one of them.")
     if not path:
         return Zones([], np.empty(0, object)) if side_m is None else _from_grid(side_m, land, crs)
-    zones = _from_file(path, name_field, crs)
+    zones = _from_file(path, name_field, crs, input_crs and parse_crs(input_crs, "--input-crs"))
     if not shapely.STRtree(land).query(zones.shapes, "intersects").size:
         raise InputError(f"No zone in {path} meets the land in {land_name}. Check its position and its CRS.")
     return zones
 
 
-def _from_file(path: PathLike, name_field: str | None, crs: str) -> Zones:
+def _from_file(path: PathLike, name_field: str | None, crs: str, assumed_crs: str | None) -> Zones:
     """Rows that share a name are one zone."""
-    frame = read_polygons(path, "--zones", crs)
+    frame = read_polygons(path, "--zones", crs, assumed_crs)
     file, fields = Path(path).name, [name for name in frame.columns if name != frame.active_geometry_name]
     if name_field and name_field not in fields:
         raise InputError(f"{file} has no field {name_field}. Give --zone-field one of: {', '.join(fields)}.")

@@ -75,7 +75,7 @@ def make_inputs(folder: Path, tiles: tuple[int, int]) -> None:
 
 def review(path: Path) -> None:
     """Answer the sample, and give a verdict on one hedgerow in five and one crown in fifty."""
-    from hedgemap.geopackage.editing import spatial_database
+    from hedgemap.geopackage.database import spatial_database
 
     with spatial_database(path) as tables:
         tables.execute("UPDATE sample_points SET answer = 'farmland'")

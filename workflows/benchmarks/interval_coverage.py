@@ -43,7 +43,7 @@ def coverage(mapped: np.ndarray, true: np.ndarray, mapped_m: np.ndarray, true_m:
         counts = np.bincount(size * mapped[points] + true[points], minlength=size**2).reshape(size, size)
         table, _ = estimate_areas(pd.DataFrame(counts), areas)
         length = estimate_length(mapped_m.sum(), pd.Series((true_m - mapped_m)[squares], strata[squares]), populations)
-        within = abs(table.area - np.bincount(true, minlength=size)) <= table.area_margin + 1e-6
+        within = pd.Series(np.bincount(true, minlength=size)).between(table.area_low - 1e-6, table.area_high + 1e-6)
         covered.append([abs(length.value - true_m.sum()) <= length.margin, *within])
     return pd.Series(np.mean(covered, axis=0), ["hedgerow length", *names])
 

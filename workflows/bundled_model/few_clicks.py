@@ -70,7 +70,7 @@ def learning() -> Iterator[pd.DataFrame]:
     for zone in zones:
         (points, east), started = prepared(zone), time.monotonic()
         learnt = hedgemap.learn(survey_of(zone), points, folder / "trial.safetensors", OVERWRITE, model=base)
-        seconds, kappas[zone.name] = time.monotonic() - started, learnt.lessons["ground"].kappa
+        seconds, kappas[zone.name] = time.monotonic() - started, learnt.assessments["ground"].kappa
         (before, whole), (after, _) = (ground_error(zone, model, east) for model in (base, learnt.path))
         rows[zone.name] = {"seconds": seconds, "ha": whole, "wrong before": before, "wrong after": after}
     table = pd.DataFrame(rows).T

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from hedgemap.geometry.lines.clumps import Clumps
-from hedgemap.geometry.lines.field import Field, as_xy, unit
 from hedgemap.geometry.lines.graph import STEP_M, Graph, straight
+from hedgemap.geometry.lines.places import Lookup, as_xy, unit
 
 TOUCHING_M = 2.5
 """Across so small a gap, lines join at any angle short of doubling back."""
@@ -33,7 +33,7 @@ class Site:
     is_open: bool = True
 
 
-def bridge(graph: Graph, clumps: Clumps, cover: Field, barred: Field, longest_gap_m: float) -> None:
+def bridge(graph: Graph, clumps: Clumps, cover: Lookup, barred: Lookup, longest_gap_m: float) -> None:
     """Bridge the gaps, the surest first, then run each end that is still free out to the edge of the mask."""
     ends = _trimmed_ends(graph, cover)
     sites = ends + [
@@ -52,7 +52,7 @@ def bridge(graph: Graph, clumps: Clumps, cover: Field, barred: Field, longest_ga
             graph.heal(site.place)
 
 
-def is_barred(barred: Field, start: complex, end: complex) -> bool:
+def is_barred(barred: Lookup, start: complex, end: complex) -> bool:
     between = np.arange(1, abs(end - start) - 1, STEP_M)
     return bool(
         len(between)
@@ -60,7 +60,7 @@ def is_barred(barred: Field, start: complex, end: complex) -> bool:
     )
 
 
-def _trimmed_ends(graph: Graph, cover: Field) -> list[Site]:
+def _trimmed_ends(graph: Graph, cover: Lookup) -> list[Site]:
     """Cut off each end's hook, where the skeleton veers into a corner, and see how far the mask goes straight on."""
     sites = []
     for node in graph.nodes(1, 1):
@@ -82,7 +82,7 @@ def _trimmed_ends(graph: Graph, cover: Field) -> list[Site]:
 
 
 class _Bridger:
-    def __init__(self, graph: Graph, sites: list[Site], barred: Field, longest_gap_m: float) -> None:
+    def __init__(self, graph: Graph, sites: list[Site], barred: Lookup, longest_gap_m: float) -> None:
         self.graph, self.sites, self.barred, self.longest_gap_m = graph, sites, barred, longest_gap_m
         self.xy = as_xy(np.array([site.place for site in sites]))
         self.tree = KDTree(self.xy)

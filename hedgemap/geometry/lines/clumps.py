@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from hedgemap.geometry.lines.field import as_xy
+from hedgemap.geometry.lines.places import as_xy
 from hedgemap.grid import Grid
 
 _ROUNDNESS = 2.0

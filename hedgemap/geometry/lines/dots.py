@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
-from hedgemap.geometry.lines.field import as_xy, unit
+from hedgemap.geometry.lines.places import as_xy, unit
 
 _PARALLEL = np.cos(np.radians(40))
 
@@ -54,16 +54,18 @@ class Dots:
         runs = self.runs(values)
         return np.bincount(runs, self.length_m)[runs]
 
+    def only(self, wanted: np.ndarray) -> "Dots":
+        """The stretches of line that some of the dots stand for."""
+        return Dots(self.stretches(wanted, wanted)[0])
+
     def stretches(self, values: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The line of each run of equal values among the wanted dots, and its first dot."""
         runs = self.runs(np.where(wanted, values.astype(int), -1))
         first = np.flatnonzero(np.diff(runs, prepend=-1))
         last = np.append(first[1:], len(self))[: len(first)] - 1
         first, last = first[wanted[first]], last[wanted[first]]
-        starts_m, stops_m = (
-            self._along_m[first] - self.length_m[first] / 2,
-            self._along_m[last] + self.length_m[last] / 2,
-        )
+        starts_m = self._along_m[first] - self.length_m[first] / 2
+        stops_m = self._along_m[last] + self.length_m[last] / 2
         between = np.searchsorted(self._corner_m, [starts_m + 1e-6, stops_m - 1e-6]).T
         marks = [
             [start, *self._corner_m[a:b], stop] for start, stop, (a, b) in zip(starts_m, stops_m, between, strict=True)

@@ -7,13 +7,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from hedgemap.geometry.lines.bridging import TOUCHING_M, is_barred
-from hedgemap.geometry.lines.field import Field, as_xy
 from hedgemap.geometry.lines.graph import STEP_M, Graph, Path, straight
+from hedgemap.geometry.lines.places import Lookup, as_xy
 
 _CARRIES_ON_M = 12
 
 
-def join_sides(graph: Graph, barred: Field, longest_gap_m: float) -> None:
+def join_sides(graph: Graph, barred: Lookup, longest_gap_m: float) -> None:
     """An end joins a line that it all but touches, or one that carries on in line with it beyond a corner."""
     paths, tips = list(graph.paths), graph.nodes(1, 1)
     if not tips:

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from hedgemap.geometry.lines.clumps import Clumps
-from hedgemap.geometry.lines.field import Field, as_xy, spans, unit
 from hedgemap.geometry.lines.graph import Graph, Path
+from hedgemap.geometry.lines.places import Lookup, as_xy, spans, unit
 from hedgemap.settings import Hedgerows
 
 _LEAST_COVER = 0.3
@@ -19,7 +19,7 @@ _PROFILE_OFFSETS_M = np.arange(-_PROFILE_MIDDLE, _PROFILE_MIDDLE + 1) * _PROFILE
 _SAMPLED = np.s_[8:-8:3]
 
 
-def drop_doubtful(graph: Graph, cover: Field, surveyed: Field, rule: Hedgerows) -> None:
+def drop_doubtful(graph: Graph, cover: Lookup, surveyed: Lookup, rule: Hedgerows) -> None:
     def is_doubtful(path: Path) -> bool:
         has_free_end = min(graph.degree(path.start), graph.degree(path.end)) == 1
         return _is_cut_off(path, surveyed, rule) or (has_free_end and _is_mostly_gap(path, cover, rule))
@@ -27,7 +27,7 @@ def drop_doubtful(graph: Graph, cover: Field, surveyed: Field, rule: Hedgerows) 
     graph.drop_all([path for path in _judgeable(graph) if is_doubtful(path)])
 
 
-def drop_plantings(graph: Graph, cover: Field, crowded: Clumps) -> None:
+def drop_plantings(graph: Graph, cover: Lookup, crowded: Clumps) -> None:
     """`crowded` holds the bushes of orchards and scrub."""
     orchards = KDTree(as_xy(crowded.places[crowded.radii > _LEAST_ORCHARD_TREE_RADIUS_M]))
 
@@ -38,7 +38,7 @@ def drop_plantings(graph: Graph, cover: Field, crowded: Clumps) -> None:
     graph.drop_all([path for path in _judgeable(graph) if is_planting(path)])
 
 
-def drop_fences(graph: Graph, cover: Field) -> None:
+def drop_fences(graph: Graph, cover: Lookup) -> None:
     """A laser meets a fence now and then, so it shows as a wall in many short pieces."""
 
     def is_fence(path: Path) -> bool:
@@ -56,7 +56,7 @@ def _leftward(path: Path) -> np.ndarray:
     return unit(path.places[16:] - path.places[:-16])[::3] * 1j
 
 
-def _is_cut_off(path: Path, surveyed: Field, rule: Hedgerows) -> bool:
+def _is_cut_off(path: Path, surveyed: Lookup, rule: Hedgerows) -> bool:
     """Of a wide strip along the edge of the data, nobody can say that it is not a wood."""
     if 2 * path.half_width_m() <= 0.8 * rule.belt_width_m:
         return False
@@ -64,7 +64,7 @@ def _is_cut_off(path: Path, surveyed: Field, rule: Hedgerows) -> bool:
     return bool(surveyed.at(sides).all(axis=0).mean() < 0.5)
 
 
-def _is_mostly_gap(path: Path, cover: Field, rule: Hedgerows) -> bool:
+def _is_mostly_gap(path: Path, cover: Lookup, rule: Hedgerows) -> bool:
     """A few bushes line up by chance, so a short line needs more canopy than a long one."""
     standing_m = np.mean(cover.at(path.places) > 127) * path.length_m
     return bool(standing_m < _LEAST_COVER * path.length_m + 0.45 * rule.least_length_m)

@@ -7,8 +7,8 @@ import numpy as np
 
 from hedgemap.geometry.lines import bridging, joining, lookalikes, pruning, selection, skeleton
 from hedgemap.geometry.lines.clumps import Clumps, is_crowded, take_clumps
-from hedgemap.geometry.lines.field import Field, places_of
 from hedgemap.geometry.lines.graph import Graph, Path
+from hedgemap.geometry.lines.places import Lookup, places_of
 from hedgemap.geometry.woodland import fill_glades
 from hedgemap.grid import Grid
 from hedgemap.settings import Hedgerows
@@ -30,11 +30,11 @@ def find_network(
     mask: np.ndarray, grid: Grid, surveyed: np.ndarray, barred: np.ndarray, rule: Hedgerows, planted: bool
 ) -> Network:
     """No gap is bridged across `barred` pixels. `planted` is true of hedgerows and false of walls."""
-    cover = Field(mask.view(np.uint8) * np.uint8(255), grid)
+    cover = Lookup(mask.view(np.uint8) * np.uint8(255), grid)
     solid = cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)).view(bool)
     solid = fill_glades(solid, _HOLE_M2 / grid.pixel_m**2, _LONGEST_HOLE_M / grid.pixel_m)
     solid[[0, -1]] = solid[:, [0, -1]] = False
-    outline = Field(solid.view(np.uint8) * np.uint8(255), grid)
+    outline = Lookup(solid.view(np.uint8) * np.uint8(255), grid)
     radii = cv2.distanceTransform(solid.view(np.uint8), cv2.DIST_L2, 5)
     radii -= 0.5
     radii *= grid.pixel_m
@@ -47,15 +47,15 @@ def find_network(
     clumps = _with_stubs(graph, clumps)
     crowded = is_crowded(clumps)
     usable = clumps[~crowded & (clumps.radii <= _WIDEST_TREE_RADIUS_M)]
-    bridging.bridge(graph, usable, outline, Field(barred, grid), rule.longest_gap_m)
+    bridging.bridge(graph, usable, outline, Lookup(barred, grid), rule.longest_gap_m)
     selection.trim_ends(graph)
     selection.prune_stubs(graph, rule)
     if planted:
         lookalikes.drop_plantings(graph, cover, clumps[crowded])
     else:
         lookalikes.drop_fences(graph, cover)
-    lookalikes.drop_doubtful(graph, cover, Field(surveyed, grid), rule)
-    joining.join_sides(graph, Field(barred, grid), rule.longest_gap_m)
+    lookalikes.drop_doubtful(graph, cover, Lookup(surveyed, grid), rule)
+    joining.join_sides(graph, Lookup(barred, grid), rule.longest_gap_m)
     selection.keep_long_lines(graph, rule)
     return Network(graph, clumps, radii)
 

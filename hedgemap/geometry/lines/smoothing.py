@@ -4,8 +4,8 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
-from hedgemap.geometry.lines.field import spans
 from hedgemap.geometry.lines.graph import STEP_M, Path
+from hedgemap.geometry.lines.places import spans
 
 _LONGEST_CROWN_STEPS = 51
 _CORNER = np.cos(np.radians(35))

@@ -1,4 +1,4 @@
-"""Looks up a raster at map coordinates."""
+"""Places on the map as complex numbers, x + iy, which is how all lines are handled."""
 
 from dataclasses import dataclass
 
@@ -11,8 +11,8 @@ _REMAP_WIDTH = 4096
 
 
 @dataclass(frozen=True)
-class Field:
-    """Places are complex numbers, x + iy, here and wherever lines are handled. Beyond the grid, values are 0."""
+class Lookup:
+    """A raster that can be read at any place. Beyond the grid, values are 0."""
 
     values: np.ndarray
     grid: Grid

@@ -1,9 +1,6 @@
-"""The report's maps and charts. Each has a fixed size in pixels, however large the inventory."""
+"""The report's maps. Each has a fixed size in pixels, however large the inventory."""
 
-import base64
-import io
 from dataclasses import dataclass
-from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -11,20 +8,18 @@ import pandas as pd
 import shapely
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
-from matplotlib.figure import Figure
 
+from hedgemap.audit.charts import data_uri
 from hedgemap.audit.sampling import field_hedgerows
 from hedgemap.geometry.partition import inside
 from hedgemap.geopackage import picture
 from hedgemap.geopackage.backdrop import open_imagery, read_image
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.grid import Grid
-from hedgemap.inventory.condition import HEIGHT_CLASSES
 
 _OVERVIEW_PIXELS, _CLOSE_UP_PIXELS, _CLOSE_UP_M = 1400, 700, 250
+_CANDIDATE_SQUARES = 10_000
 _COARSEST_DETAIL_M, _DENSITY_PIXELS = 8, 200
-_TESTS = {"a1": "A1: over 1.5 m tall", "a2": "A2: over 1.5 m wide", "b2": "B2: few gaps"}
-_VERDICTS = {"pass": "#2e7d4f", "uncertain": "#d9b84a", "fail": "#b5432f"}
 
 
 @dataclass(frozen=True)
@@ -74,69 +69,16 @@ def close_ups(source: Inventory, count: int = 4) -> list[Map]:
     """The squares with the most field hedgerow."""
     lengths_m = pd.Series(dtype=float)
     for dots in field_hedgerows(source, 20):
-        keys = (
-            np.floor(dots.place.real / _CLOSE_UP_M).astype(int) * 10**6
-            + np.floor(dots.place.imag / _CLOSE_UP_M).astype(int)
-            + 500_000
-        )
-        lengths_m = lengths_m.add(pd.Series(dots.length_m).groupby(keys).sum(), fill_value=0).nlargest(10_000)
+        squares = np.floor(dots.place.real / _CLOSE_UP_M) + 1j * np.floor(dots.place.imag / _CLOSE_UP_M)
+        found = pd.Series(dots.length_m, squares)
+        lengths_m = pd.concat([lengths_m, found]).groupby(level=0, sort=False).sum().nlargest(_CANDIDATE_SQUARES)
     images, maps = open_imagery(source.fact("backdrop"), source.path, source.crs), []
-    for key in lengths_m.nlargest(count).index:
-        west, south = (np.array(divmod(int(key), 10**6)) - (0, 500_000)) * _CLOSE_UP_M
-        grid = picture.frame(
-            shapely.box(west, south, west + _CLOSE_UP_M, south + _CLOSE_UP_M), source.crs, _CLOSE_UP_PIXELS
-        )
+    for corner in lengths_m.nlargest(count).index.to_numpy(complex) * _CLOSE_UP_M:
+        square = shapely.box(corner.real, corner.imag, corner.real + _CLOSE_UP_M, corner.imag + _CLOSE_UP_M)
+        grid = picture.frame(square, source.crs, _CLOSE_UP_PIXELS)
         image = read_image(images, grid) if images else None
         maps.append(_map(*picture.paint(source, grid, [*picture.MAP_LAYERS[bool(images) :], "gaps"], image), grid))
     return maps
-
-
-def height_chart(totals: pd.Series) -> str | None:
-    km = [totals[f"height_{name}_m"] / 1000 for name in HEIGHT_CLASSES]
-    if not sum(km):
-        return None
-    lows = list(HEIGHT_CLASSES.values())
-    figure = Figure(figsize=(5.6, 3), layout="constrained")
-    axes = figure.subplots()
-    bars = axes.bar(
-        [*(f"{low:g}–{high:g}" for low, high in pairwise(lows)), f"over {lows[-1]:g}"],
-        km,
-        color=_VERDICTS["pass"],
-    )
-    axes.bar_label(bars, fmt="{:,.2f}", fontsize=8)
-    axes.set(xlabel="Height (m)", ylabel="Length (km)")
-    return _chart(figure)
-
-
-def condition_chart(totals: pd.Series) -> str | None:
-    km = pd.DataFrame(
-        {
-            verdict: {title: totals[f"{test}_{verdict}_m"] / 1000 for test, title in _TESTS.items()}
-            for verdict in _VERDICTS
-        }
-    )
-    km = km[km.sum(axis=1) > 0][::-1]
-    if km.empty:
-        return None
-    figure = Figure(figsize=(5.6, 3), layout="constrained")
-    axes = figure.subplots()
-    for verdict, colour in _VERDICTS.items():
-        axes.barh(
-            km.index,
-            km[verdict],
-            left=km.cumsum(axis=1)[verdict] - km[verdict],
-            color=colour,
-            label=verdict.capitalize(),
-        )
-    axes.set(xlabel="Length (km)")
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
-    return _chart(figure)
-
-
-def _chart(figure: Figure) -> str:
-    figure.axes[0].spines[["top", "right"]].set_visible(False)
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=170)
-    return _uri("png", buffer.getvalue())
 
 
 def _map(image: np.ndarray, legend: picture.Legend, grid: Grid) -> Map:
@@ -145,8 +87,4 @@ def _map(image: np.ndarray, legend: picture.Legend, grid: Grid) -> Map:
         step * 10.0**power for step in (1, 2, 5) for power in range(-1, 7) if step * 10.0**power <= width_m / 4
     )
     encoded = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes()
-    return Map(_uri("jpeg", encoded), legend, scale_m, scale_m / width_m, grid.box.centroid.coords[0])
-
-
-def _uri(kind: str, content: bytes) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    return Map(data_uri("jpeg", encoded), legend, scale_m, scale_m / width_m, grid.box.centroid.coords[0])
