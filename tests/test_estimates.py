@@ -22,6 +22,15 @@ def test_the_worked_example_of_olofsson_et_al_2014():
     assert round(overall.value, 4) == 0.9465
     assert table.users.round(3).tolist() == [0.880, 0.733, 0.927, 0.963]
     assert table.producers.round(3).tolist() == [0.749, 0.847, 0.935, 0.962]
+    assert table.users_margin.round(2).tolist() == [0.07, 0.10, 0.04, 0.02]
+
+
+def test_a_sample_with_no_errors_does_not_prove_a_perfect_map():
+    table, _ = estimate_areas(pd.DataFrame([[50, 0], [0, 200]]), pd.Series([1, 99]))
+    rare = table.loc[0]
+    assert rare.users_high == rare.producers_high == 1
+    assert rare.users_low == pytest.approx(0.951, abs=0.001)
+    assert rare.producers_low == pytest.approx(1 / rare.area_high, abs=0.001) and rare.area_high > 2
 
 
 def test_intervals_cover_the_truth_in_500_simulated_audits():
@@ -77,6 +86,17 @@ def test_the_sample_is_seeded_and_the_queue_is_worst_first(inventory, tmp_path):
         )
     assert list(first["sample_points"].columns) == ["number", "answer", "note", "geometry"]
     assert len(first["queue"]) > 5 and first["queue"].sort_values("rank").doubt.is_monotonic_decreasing
+
+
+def test_garden_hedges_are_in_neither_the_queue_nor_the_mapped_length(inventory):
+    sql(inventory, "UPDATE hedgerows SET among_buildings = fid % 2")
+    hedgemap.audit_sample(inventory, points=0)
+    result = layers(inventory)
+    queued = result["hedgerows"].merge(result["queue"][["feature_id"]])
+    assert len(queued) and not queued.among_buildings.any()
+    sql(inventory, "UPDATE sample_squares SET done = 1")
+    mapped_m = hedgemap.audit_estimate(inventory).mapped_hedgerow_m
+    assert mapped_m == pytest.approx(hedgemap.summarise(inventory).hedgerow_m.item())
 
 
 def test_an_unfinished_small_or_tampered_sample_is_said_to_be_so(farm, inventory):

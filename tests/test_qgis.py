@@ -14,21 +14,22 @@ import pytest
 import shapely
 
 import hedgemap
-from drawing import burn, layers, posed, read, rectangle, write
+from drawing import burn, layers, posed, read, rectangle, sql, write
 from hedgemap import HedgemapError, Options, Survey
 from hedgemap.geopackage.schema import LAYERS, REVIEWED
 
 QGIS_PYTHON = "/usr/bin/python3"
 
 
+def need(module, package):
+    if not Path(QGIS_PYTHON).exists() or subprocess.run([QGIS_PYTHON, "-c", f"import {module}"]).returncode:
+        pytest.skip(f"{module} is not installed; on Debian, install {package}")
+
+
 @contextmanager
 def in_qgis(path, project="inventory", edits=()):
     """What QGIS saw, and its picture. It has the file open until the block ends."""
-    if (
-        not Path(QGIS_PYTHON).exists()
-        or subprocess.run([QGIS_PYTHON, "-c", "import qgis"], capture_output=True).returncode
-    ):
-        pytest.skip("QGIS is not installed; on Debian, install python3-qgis")
+    need("qgis", "python3-qgis")
     environment = {"QT_QPA_PLATFORM": "offscreen", "PROJ_NETWORK": "OFF", "HOME": str(path.parent), "PATH": os.defpath}
     picture = path.with_name(f"{project}.png")
     command = [QGIS_PYTHON, Path(__file__).with_name("qgis_session.py"), path, picture, project, json.dumps(edits)]
@@ -61,6 +62,14 @@ def test_the_project_opens_styled_over_the_imagery_and_locks_the_file(survey, mo
     assert 0.4 < np.mean(np.abs(picture.astype(int) - image).max(axis=2) < 12) < 0.97
     # Looking is not editing.
     hedgemap.map(Survey(dsm=survey.dsm, dtm=survey.dtm), moved, Options(overwrite=True))
+
+
+def test_a_sampled_and_corrected_inventory_meets_the_standard(inventory, tmp_path):
+    need("osgeo_utils", "python3-gdal")
+    hedgemap.audit_sample(inventory, points=20)
+    sql(inventory, "UPDATE hedgerows SET verdict = 'wall' WHERE fid = 1", "DELETE FROM woody WHERE fid = 1")
+    corrected = hedgemap.audit_apply(inventory, tmp_path / "corrected.gpkg").path
+    subprocess.run([QGIS_PYTHON, "-m", "osgeo_utils.samples.validate_gpkg", "--extra", corrected], check=True)
 
 
 def test_edits_made_in_qgis_are_protected_and_applied(survey, moved):

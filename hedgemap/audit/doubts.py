@@ -4,22 +4,24 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from hedgemap.geopackage.queries import in_gardens
 from hedgemap.geopackage.reader import Inventory
-from hedgemap.geopackage.schema import SIBLINGS, classes_of
+from hedgemap.geopackage.schema import AMONG_BUILDINGS, SIBLINGS, classes_of
 
+_FIELDS = ("feature_id", "confidence", "gap_fraction", AMONG_BUILDINGS)
 _LEAST_M2 = 25
 _SHORT_M = 40
 _DOUBT_PER_DEG = 0.02
 
 
 def doubtful_features(source: Inventory, count: int) -> pd.DataFrame:
-    """Rows for the `queue` layer. Features that have a verdict, and specks, are left out."""
+    """Rows for the `queue` layer. Features that have a verdict, specks and garden hedges are left out."""
     worst, coverage = pd.DataFrame(), source.read("coverage", ["novelty_deg"])
     novelty_deg, tracts = coverage.novelty_deg.astype(float), shapely.STRtree(coverage.geometry.to_numpy())
     usual_deg = np.quantile(novelty_deg.fillna(0), 0.5, weights=shapely.area(tracts.geometries), method="inverted_cdf")
     strangeness = ((novelty_deg - usual_deg) * _DOUBT_PER_DEG).clip(0, 0.5).to_numpy()
     for layer in (source.schema[name] for name in SIBLINGS):
-        fields = [name for name in ("feature_id", "confidence", "gap_fraction", layer.styled_by) if name in layer.names]
+        fields = [name for name in (*_FIELDS, layer.styled_by) if name in layer.names]
         for rows in source.batches(layer.name, [*fields, "verdict"], where="verdict IS NULL"):
             shapes = rows.geometry.to_numpy()
             is_line = layer.geometry == "LineString"
@@ -38,7 +40,7 @@ def doubtful_features(source: Inventory, count: int) -> pd.DataFrame:
                 reason=signs.idxmax(axis=1),
                 **{"class": rows.get(layer.styled_by, classes_of(layer)[0])},
             )
-            ranked = ranked[(is_line | (shapely.area(shapes) >= _LEAST_M2)) & (ranked.doubt > 0)]
+            ranked = ranked[(is_line | (shapely.area(shapes) >= _LEAST_M2)) & (ranked.doubt > 0) & ~in_gardens(rows)]
             worst = pd.concat([worst, ranked], ignore_index=True).nlargest(count, "doubt")
     if worst.empty:
         return worst

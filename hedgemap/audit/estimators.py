@@ -1,6 +1,6 @@
 """Design-based estimates from a stratified random sample, with 95% intervals (Olofsson et al. 2014)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import stats
 
 _Z = 1.96
+_PARTS = ("", "_margin", "_low", "_high")
 
 
 @dataclass(frozen=True)
@@ -20,43 +21,70 @@ class Estimate:
 def estimate_areas(
     counts: pd.DataFrame, mapped: pd.Series, first_phase: float = np.inf
 ) -> tuple[pd.DataFrame, Estimate]:
-    """By class: `mapped`, then `area`, `users` and `producers` accuracy, each with a `_margin`. Also overall accuracy.
+    """By class: `mapped`, then `area`, and `users` and `producers` accuracy. Also overall accuracy.
 
-    `area_low` and `area_high` are the interval to quote: the margin alone is too narrow where errors are rare.
-
-    `counts` has a row for each mapped class and a column for each true one. If the mapped areas were themselves
-    found from random points, `first_phase` is how many.
+    Each estimate has the paper's `_margin`, which is too narrow where errors are rare, and a `_low` and `_high`,
+    which are not. `counts` has a row for each mapped class and a column for each true one. If the mapped areas were
+    themselves found from random points, `first_phase` is how many.
     """
     classes = counts.index.union(counts.columns, sort=False)
     table = counts.reindex(index=classes, columns=classes, fill_value=0).to_numpy(float)
     areas = mapped.reindex(classes, fill_value=0).to_numpy(float)
-    weights, sizes = (areas / areas.sum())[:, None], table.sum(axis=1, keepdims=True)
-    shares = table / sizes.clip(1)
-    spreads = shares * (1 - shares) / (sizes - 1).clip(1)
-    variances, true_share = weights**2 * spreads, (weights * shares).sum(axis=0)
-    mapped_variance = (weights * (shares - true_share) ** 2).sum(axis=0) / first_phase
-    variance = variances.sum(axis=0) + mapped_variance
-    below, above = (
-        np.sqrt(((weights * (limit - shares)) ** 2).sum(axis=0) + _Z**2 * mapped_variance)
-        for limit in _share_limits(table, sizes)
-    )
-    right, own = (weights * shares).diagonal(), variances.diagonal()
+    strata = _Strata(table, (areas / areas.sum())[:, None])
     with np.errstate(invalid="ignore", divide="ignore"):
-        producers = right / true_share
-        producers_variance = ((1 - producers) ** 2 * own + producers**2 * (variances.sum(axis=0) - own)) / true_share**2
-    sampled = np.where(sizes[:, 0] > 0, 1, np.nan)
-    by_class = {
-        "mapped": areas,
-        "area": true_share * areas.sum(),
-        "area_margin": _Z * np.sqrt(variance) * areas.sum(),
-        "area_low": (true_share - below).clip(0) * areas.sum(),
-        "area_high": (true_share + above).clip(max=1) * areas.sum(),
-        "users": shares.diagonal() * sampled,
-        "users_margin": _Z * np.sqrt(spreads.diagonal()) * sampled,
-        "producers": producers,
-        "producers_margin": _Z * np.sqrt(producers_variance.clip(0)),
-    }
-    return pd.DataFrame(by_class, classes), Estimate(float(right.sum()), _Z * float(np.sqrt(own.sum())))
+        estimates = {
+            "area": strata.true_shares(first_phase) * areas.sum(),
+            "users": strata.users_accuracy(),
+            "producers": strata.producers_accuracy(),
+        }
+    columns = {name + part: row for name, rows in estimates.items() for part, row in zip(_PARTS, rows, strict=True)}
+    return pd.DataFrame({"mapped": areas} | columns, classes), strata.overall_accuracy()
+
+
+class _Strata:
+    """A row for each mapped class and a column for each true one. Estimates have a row for each of `_PARTS`."""
+
+    def __init__(self, counts: np.ndarray, weights: np.ndarray) -> None:
+        self.weights, self.sizes = weights, counts.sum(axis=1, keepdims=True)
+        self.shares = counts / self.sizes.clip(1)
+        self.errors = np.sqrt(self.shares * (1 - self.shares) / (self.sizes - 1).clip(1))
+        low, high = _share_limits(counts, self.sizes)
+        self.reaches = np.array([_Z * self.errors, self.shares - low, high - self.shares])
+        """Of each share: its margin, and how far below and above it its interval goes."""
+
+    def true_shares(self, first_phase: float) -> np.ndarray:
+        share = (self.weights * self.shares).sum(axis=0)
+        of_the_map = _Z**2 * (self.weights * (self.shares - share) ** 2).sum(axis=0) / first_phase
+        return _with_interval(share, np.sqrt(((self.weights * self.reaches) ** 2).sum(axis=1) + of_the_map))
+
+    def users_accuracy(self) -> np.ndarray:
+        estimate = _with_interval(self.shares.diagonal(), self.reaches.diagonal(axis1=1, axis2=2))
+        return np.where(self.sizes[:, 0] > 0, estimate, np.nan)
+
+    def producers_accuracy(self) -> np.ndarray:
+        land, reaches = self.weights * self.shares, self.weights * self.reaches
+        found, missed = land.diagonal(), land.sum(axis=0) - land.diagonal()
+        found_margin, less_found, more_found = reaches.diagonal(axis1=1, axis2=2)
+        missed_margin, less_missed, more_missed = np.sqrt((reaches**2 * (1 - np.eye(len(land)))).sum(axis=1))
+        accuracy = found / (found + missed)
+
+        def moved_by(extra_found: np.ndarray, extra_missed: np.ndarray) -> np.ndarray:
+            other = (found + extra_found) / (found + extra_found + missed), found / (found + missed + extra_missed)
+            return np.hypot(*np.nan_to_num(np.subtract(other, accuracy)))
+
+        margin = np.hypot((1 - accuracy) * found_margin, accuracy * missed_margin) / (found + missed)
+        return _with_interval(
+            accuracy, [margin, moved_by(-less_found, more_missed), moved_by(more_found, -less_missed)]
+        )
+
+    def overall_accuracy(self) -> Estimate:
+        right, errors = ((self.weights * values).diagonal() for values in (self.shares, self.errors))
+        return Estimate(float(right.sum()), _Z * float(np.linalg.norm(errors)))
+
+
+def _with_interval(share: np.ndarray, reaches: Iterable[np.ndarray]) -> np.ndarray:
+    margin, below, above = reaches
+    return np.array([share, margin, (share - below).clip(0), (share + above).clip(max=1)])
 
 
 def _share_limits(counts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

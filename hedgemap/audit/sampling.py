@@ -10,7 +10,9 @@ from rasterio import features
 
 from hedgemap.geometry.lines.dots import Dots
 from hedgemap.geopackage.audit_schema import OPEN
+from hedgemap.geopackage.queries import in_gardens
 from hedgemap.geopackage.reader import Inventory
+from hedgemap.geopackage.schema import AMONG_BUILDINGS
 from hedgemap.grid import Grid
 from hedgemap.sources.areas import polygonal
 from hedgemap.totals.zones import nudged
@@ -79,11 +81,8 @@ def classed_squares(source: Inventory) -> tuple[np.ndarray, np.ndarray, float]:
 
 def field_hedgerows(source: Inventory, step_m: float) -> Iterator[Dots]:
     """Those that are not among buildings, a batch at a time."""
-    return (Dots(_in_the_fields(rows), step_m) for rows in source.batches("hedgerows", ["among_buildings"]))
-
-
-def _in_the_fields(hedgerows: pd.DataFrame) -> np.ndarray:
-    return hedgerows.geometry[hedgerows.among_buildings.ne(True)].to_numpy()
+    for rows in source.batches("hedgerows", [AMONG_BUILDINGS]):
+        yield Dots(rows.geometry.to_numpy()[~in_gardens(rows)], step_m)
 
 
 def length_strata(lengths_m: np.ndarray) -> np.ndarray:
@@ -97,7 +96,8 @@ def describe_squares(source: Inventory, squares: np.ndarray) -> pd.DataFrame:
     for square in squares:
         box = Grid(source.crs, SQUARE_M, int(square.real), int(square.imag), 1, 1).box
         part = polygonal(shapely.union_all(shapely.intersection(source.surveyed[land.query(box)], box)))
-        lines = _in_the_fields(source.read("hedgerows", ["among_buildings"], box.bounds))
+        hedgerows = source.read("hedgerows", [AMONG_BUILDINGS], box.bounds)
+        lines = hedgerows.geometry.to_numpy()[~in_gardens(hedgerows)]
         rows.append({"geometry": part, "mapped_m": length_within(lines, part)})
     return pd.DataFrame(rows, columns=["geometry", "mapped_m"])
 

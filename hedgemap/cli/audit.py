@@ -35,20 +35,15 @@ def estimate(inventory: o.Inventory) -> None:
     """Give accuracy, and corrected areas and hedgerow length, with 95% intervals."""
     from pandas import DataFrame
 
-    from hedgemap.cli.display import interval, number, say, show_table
+    from hedgemap.cli.display import interval, number, say, show_table, spans
 
     result = hedgemap.audit_estimate(inventory)
     if result.classes is not None and result.overall:
-        rows = {
-            name: {
-                "Mapped (ha)": number(row.mapped),
-                "Estimated (ha)": f"{number(row.area)} ({number(row.area_low)}–{number(row.area_high)})",
-                "User's": interval(row.users, row.users_margin),
-                "Producer's": interval(row.producers, row.producers_margin),
-            }
-            for name, row in result.classes.iterrows()
-        }
-        show_table(DataFrame(rows).T.rename_axis("Seen from above"), headings=False)
+        classes = result.classes.rename_axis("Seen from above")
+        areas = {"Mapped (ha)": classes.mapped, "Estimated (ha), 95% interval": spans(classes, "area")}
+        accuracy = {"User's accuracy": spans(classes, "users"), "Producer's accuracy": spans(classes, "producers")}
+        for table in (areas, accuracy):
+            show_table(DataFrame(table), headings=False)
         overall = interval(100 * result.overall.value, 100 * result.overall.margin)
         say(f"Overall accuracy: {overall}%, from {result.points} points.")
     if result.hedgerow_m and result.mapped_hedgerow_m is not None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pandas import DataFrame
+from pandas import DataFrame, Series
 from rich import box, progress
 from rich.console import Console
 from rich.table import Column, Table
@@ -100,6 +100,12 @@ def show_table(frame: DataFrame, headings: bool = True) -> None:
 
 def interval(value: float, margin: float) -> str:
     return "" if math.isnan(value) else f"{number(value)} ± {number(margin)}"
+
+
+def spans(table: DataFrame, name: str) -> Series:
+    """A column, each value with its `_low` and `_high`."""
+    value, low, high = (table[name + part].map(number) for part in ("", "_low", "_high"))
+    return (value + " (" + low + "–" + high + ")").where(table[name].notna(), "")
 
 
 def number(value: float) -> str:

@@ -1,18 +1,20 @@
 """Paints an inventory on to a raster in the colours of its QGIS styles, in memory that depends only on the picture."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
+import pandas as pd
 import shapely
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from hedgemap.geometry.partition import burn
 from hedgemap.geopackage.backdrop import open_imagery, read_image
+from hedgemap.geopackage.queries import in_gardens
 from hedgemap.geopackage.reader import Inventory
-from hedgemap.geopackage.schema import classes_of
+from hedgemap.geopackage.schema import AMONG_BUILDINGS, Layer, classes_of
 from hedgemap.geopackage.styles import OPACITY, label
 from hedgemap.grid import Grid
 
@@ -20,6 +22,7 @@ MAP_LAYERS = ("ground", "buildings", "woody", "walls", "hedgerows")
 """From bottom to top."""
 Legend = dict[str, str]
 _SUBPIXEL_BITS = 4
+_GARDEN_COLOUR = "#d9c9a8"
 
 
 def frame(shapes: np.ndarray, crs: str, pixels: int) -> Grid:
@@ -48,28 +51,31 @@ def paint(
     legend: Legend = {}
     solid = solid or image is None
     for layer in (source.schema[name] for name in names):
-        classes, colours = classes_of(layer), list(layer.colours.values())
+        colours = dict(zip(classes_of(layer), layer.colours.values(), strict=True)) | {AMONG_BUILDINGS: _GARDEN_COLOUR}
         codes, used = np.zeros(grid.shape, np.uint8), set()
-        for rows in source.batches(layer.name, [layer.styled_by] * bool(layer.styled_by), grid.bounds):
-            code = (
-                rows[layer.styled_by].map({name: n for n, name in enumerate(classes)}).fillna(0)
-                if layer.styled_by
-                else 0
-            )
-            code, shapes = np.broadcast_to(code, len(rows)).astype(int), rows.geometry.to_numpy()
-            used |= set(code.tolist())
+        for name, shapes in _by_class(source, layer, grid):
+            used.add(name)
             if layer.geometry == "Polygon":
-                burn(shapes, code + 1, grid, codes)
+                burn(shapes, list(colours).index(name) + 1, grid, codes)
                 continue
-            if not solid:
+            prominent = name != AMONG_BUILDINGS
+            if prominent and not solid:
                 stroke(picture, shapes, grid, "#ffffff", 4)
-            for number in np.unique(code):
-                stroke(picture, shapes[code == number], grid, colours[number], 2 if grid.pixel_m < 2 else 1)
+            stroke(picture, shapes, grid, colours[name], 2 if prominent and grid.pixel_m < 2 else 1)
         share = 1 if solid else OPACITY.get(layer.name, 255) / 255 * 0.8
-        filled = np.array([rgb(colour) for colour in colours])[codes[codes > 0] - 1]
+        filled = np.array([rgb(colour) for colour in colours.values()])[codes[codes > 0] - 1]
         picture[codes > 0] = picture[codes > 0] * (1 - share) + filled * share
-        legend = {label(classes[number]): colours[number] for number in sorted(used)} | legend
+        legend = {label(name): colour for name, colour in colours.items() if name in used} | legend
     return picture, legend
+
+
+def _by_class(source: Inventory, layer: Layer, grid: Grid) -> Iterator[tuple[str, np.ndarray]]:
+    """Garden hedges come apart, as they do in totals."""
+    classes, fields = classes_of(layer), [name for name in (layer.styled_by, AMONG_BUILDINGS) if name in layer.names]
+    for rows in source.batches(layer.name, fields, grid.bounds):
+        names = rows.get(layer.styled_by, pd.Series(None, rows.index, object))
+        names = names.where(names.isin(classes), classes[0]).mask(in_gardens(rows), AMONG_BUILDINGS)
+        yield from ((str(name), shapes.to_numpy()) for name, shapes in rows.geometry.groupby(names))
 
 
 def save_panels(panels: dict[str, np.ndarray], legend: Legend, path: Path) -> None:

@@ -7,6 +7,7 @@ import pandas as pd
 import shapely
 
 from hedgemap.geopackage.reader import Inventory
+from hedgemap.geopackage.schema import AMONG_BUILDINGS
 
 
 def rows_near(
@@ -27,3 +28,8 @@ def rows_near(
 def rows_where(source: Inventory, layer: str, column: str, values: Iterable[object], fields: list[str]) -> pd.DataFrame:
     listed = ", ".join(str(v) if isinstance(v, int) else "'" + str(v).replace("'", "''") + "'" for v in set(values))
     return source.read(layer, fields, where=f"{column} IN ({listed or 'NULL'})")
+
+
+def in_gardens(rows: pd.DataFrame) -> np.ndarray:
+    """False for rows of other layers, and for hedgerows that were mapped without buildings."""
+    return rows[AMONG_BUILDINGS].eq(True).to_numpy(bool) if AMONG_BUILDINGS in rows else np.zeros(len(rows), bool)

@@ -6,6 +6,8 @@ from itertools import cycle
 
 SCHEMA_VERSION = 1
 PROVENANCE_TABLE = "hedgemap_provenance"
+AMONG_BUILDINGS = "among_buildings"
+"""The field that marks garden and farmyard hedgerows, which every total gives apart."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ _LAYERS = (
             Field("ground_left", str, "Ground on the left", "The commonest class, as the line is drawn."),
             Field("ground_right", str, "Ground on the right", "The same on the other side."),
             Field("wall_beneath", bool, "Wall beneath", "A wall or bank lies under at least half of it."),
-            Field("among_buildings", bool, "Among buildings", "At least half of it has 150 m² of roof within 32 m."),
+            Field(AMONG_BUILDINGS, bool, "Among buildings", "At least half of it has 150 m² of roof within 32 m."),
             Field("condition_a1", str, "A1 height", "Over 1.5 m: `pass`, `fail` or `uncertain`."),
             Field("condition_a2", str, "A2 width", "Over 1.5 m."),
             Field("condition_b2", str, "B2 gaps", "Under 10% of the length, and none over 5 m."),

@@ -4,7 +4,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 import pyarrow as pa
 
-from hedgemap.geopackage.schema import REJECTED, Field, Layer
+from hedgemap.geopackage.schema import AMONG_BUILDINGS, REJECTED, Field, Layer
 
 OPACITY = {"woody": 130, "buildings": 150, "ground": 110, "area_changes": 150}
 """Of 255, for the polygons that are filled. The imagery must show through."""
@@ -57,10 +57,16 @@ def _add_renderer(root: Element, layer: Layer) -> None:
         symbol_type, painters = _symbol(layer, ",".join(str(channel) for channel in bytes.fromhex(colour[1:])))
         symbol = SubElement(symbols, "symbol", name=str(number), type=symbol_type, alpha="1")
         if "verdict" in layer.names:
-            faded = {"active": True, "type": 3, "expression": f"if(\"verdict\" = '{REJECTED}', 20, 100)"}
+            faded = {"active": True, "type": 3, "expression": _opacity(layer)}
             _add_options(SubElement(symbol, "data_defined_properties"), {"properties": {"alpha": faded}})
         for painter, options in painters:
             _add_options(SubElement(symbol, "layer", {"class": painter, "enabled": "1"}), options)
+
+
+def _opacity(layer: Layer) -> str:
+    """What is in no total is faint."""
+    standing = f'if("{AMONG_BUILDINGS}", 45, 100)' if AMONG_BUILDINGS in layer.names else "100"
+    return f"if(\"verdict\" = '{REJECTED}', 20, {standing})"
 
 
 def _symbol(layer: Layer, rgb: str) -> tuple[str, list[Painter]]:

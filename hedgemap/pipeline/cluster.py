@@ -30,6 +30,8 @@ _WORKER_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(2**30),
     "MALLOC_TRIM_THRESHOLD_": str(2**31),
 }
+_COLLECT_SELDOM = "import gc\ngc.set_threshold(100_000)"
+"""Each full collection walks all of torch."""
 _QUIET = {"worker.profile.enabled": False, "scheduler.http.routes": [], "worker.http.routes": []}
 
 
@@ -105,7 +107,7 @@ class Cluster:
     def _start_worker(self) -> subprocess.Popen[bytes]:
         options = f"--nthreads 1 --no-nanny --no-dashboard --memory-limit 0 --death-timeout 60 --host {_LOOPBACK}"
         command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", self.client.scheduler.address]
-        command += [*options.split(), "--dashboard-address", f"{_LOOPBACK}:0"]
+        command += [*options.split(), "--dashboard-address", f"{_LOOPBACK}:0", "--preload", _COLLECT_SELDOM]
         keys = self._security.get_tls_config_for_role("worker")
         config = _QUIET | {f"comm.tls.worker.{name}": keys[name] for name in ("key", "cert")}
         config |= {"comm.tls.ca_file": keys["ca_file"], "comm.require_encryption": True}

@@ -9,14 +9,15 @@ import shapely
 from geopandas import GeoDataFrame
 
 from hedgemap.geometry.outlines import polygons_of
+from hedgemap.geopackage.queries import in_gardens
 from hedgemap.geopackage.reader import Inventory
-from hedgemap.geopackage.schema import LAYERS, Layer
+from hedgemap.geopackage.schema import AMONG_BUILDINGS, LAYERS, Layer
 from hedgemap.inventory.condition import HEIGHT_CLASSES
 from hedgemap.totals.zones import OUTSIDE, WHOLE, Zones
 
 _HECTARE_M2 = 10_000
 _TESTS = ("a1", "a2", "b2")
-_HEDGEROW_FIELDS = ["kind", "height_class", "among_buildings", *(f"condition_{test}" for test in _TESTS)]
+_HEDGEROW_FIELDS = ["kind", "height_class", AMONG_BUILDINGS, *(f"condition_{test}" for test in _TESTS)]
 _FIELD_HEDGES = ("hedge", "hedge_with_trees")
 
 Amounts = tuple[np.ndarray, pd.DataFrame]
@@ -71,7 +72,7 @@ def _by_class(rows: pd.DataFrame, layer: Layer) -> dict[str, object]:
 
 def _hedgerow_totals(rows: pd.DataFrame) -> dict[str, object]:
     """Garden hedges are given apart, and are in no other total. Heights and condition are of hedges proper."""
-    among_buildings = rows.among_buildings.eq(True)
+    among_buildings = in_gardens(rows)
     hedges = rows.kind.isin(_FIELD_HEDGES) & ~among_buildings
     totals: dict[str, object] = {"hedgerow_m": ~among_buildings}
     totals |= {f"{kind}_m": (rows.kind == kind) & ~among_buildings for kind in LAYERS["hedgerows"].colours}

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hedgemap.geopackage.schema import Layer
+from hedgemap.geopackage.schema import AMONG_BUILDINGS, Layer
 
 _DETAILS = ("nodes", "links")
-_APART = "among_buildings"
 
 
 @dataclass(frozen=True)
@@ -39,13 +38,13 @@ class Tally:
 
         if layer.name in _DETAILS:
             return
-        classes = np.where(column("among_buildings", False) == 1, _APART, column(layer.styled_by, ""))
+        classes = np.where(column(AMONG_BUILDINGS, False) == 1, AMONG_BUILDINGS, column(layer.styled_by, ""))
         measures = np.array([column("part", 1) == 1, column("area_m2", np.nan), column("length_m", np.nan)])
         for name in set(classes):
             self._sums[layer.name, name] += measures[:, classes == name].sum(axis=1)
 
     def totals(self, path: Path) -> Totals:
-        order = [(layer.name, name) for layer in self._layers for name in (*layer.colours, _APART)]
+        order = [(layer.name, name) for layer in self._layers for name in (*layer.colours, AMONG_BUILDINGS)]
         rows = [(*key, *self._sums[key]) for key in order if key in self._sums]
         table = pd.DataFrame(rows, columns=["layer", "class", "count", "area_m2", "length_m"])
         return Totals(path, table.astype({"count": int}))
