@@ -11,11 +11,27 @@ import hedgemap
 from drawing import MIDDLE, areas, assert_same, fresh, layers, place, provenance, read, vectorise, write
 from hedgemap import Options, Survey
 from hedgemap.geopackage.schema import LAYERS
-from hedgemap.model.inputs import OVERLAP_CELLS, STRIDE_CELLS
+from hedgemap.model.card import BUNDLED_MODEL
+from hedgemap.model.inputs import OVERLAP_CELLS, STRIDE_CELLS, Observation
 
 
 def run(folder, survey, rasters=None, **options):
     return layers(hedgemap.map(survey, fresh(folder), Options(**options), rasters=rasters).path)
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_the_half_precision_of_newer_processors_gives_the_same_probabilities(survey, precision, monkeypatch):
+    import torch
+
+    from hedgemap.model import inference
+
+    image, height = read(survey.imagery)[0][:, 600:1112, :512], read(survey.dsm)[0] - read(survey.dtm)[0]
+    height = height[150:278, :128].repeat(2, 0).repeat(2, 1)
+    window, results = Observation(np.dstack(image), height > -1, height, 0 * height), []
+    for dtype in (torch.float32, getattr(torch, precision)):
+        monkeypatch.setattr(inference, "fastest_dtype", lambda device, dtype=dtype: dtype)
+        results.append(inference.Predictor(inference.load_checkpoint(BUNDLED_MODEL), "cpu")(window).above.astype(int))
+    assert (results[0] > 127).any() and 0 < np.abs(results[0] - results[1]).max() < 12
 
 
 def test_layers_are_complete_and_valid(mapped):

@@ -64,6 +64,12 @@ def test_the_project_opens_styled_over_the_imagery_and_locks_the_file(survey, mo
     hedgemap.map(Survey(dsm=survey.dsm, dtm=survey.dtm), moved, Options(overwrite=True))
 
 
+def test_gaps_show_over_their_hedgerows(inventory):
+    with in_qgis(inventory) as (_, picture):
+        red = np.abs(picture.astype(int) - (255, 32, 32)).max(axis=2) < 30
+    assert red.sum() > layers(inventory)["gaps"].length.sum()
+
+
 def test_a_sampled_and_corrected_inventory_meets_the_standard(inventory, tmp_path):
     need("osgeo_utils", "python3-gdal")
     hedgemap.audit_sample(inventory, points=20)

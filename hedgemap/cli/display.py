@@ -78,7 +78,7 @@ def show_summary(summary: DataFrame) -> None:
         ending = next(ending for ending in _UNITS if str(name).endswith(ending))
         unit, scale = _UNITS[ending]
         if total > 0 or name == "hedgerow_m":
-            label = str(name).removesuffix(ending).replace("_", " ")
+            label = str(name).removesuffix(ending).replace("_", " ") + " density" * (unit == "m/ha")
             table.add_row(label[0].upper() + label[1:], number(total * scale), unit)
     console.print(table)
 

@@ -21,11 +21,11 @@ _KINDS = {"Point": "Point", "LineString": "Line", "Polygon": "Polygon", "MultiPo
 
 
 def embed_project(path: Path, name: str, crs: str, layers: list[Layer], backdrop: list[Backdrop]) -> None:
-    """Layers are given from top to bottom. A project of the same name is replaced, unless a user saved it."""
+    """A project of the same name is replaced, unless a user saved it."""
     root = Element("qgis", version="3.22.0", projectname=name)
     _add_crs(SubElement(root, "projectCrs"), crs)
     tree, definitions = SubElement(root, "layer-tree-group"), SubElement(root, "projectlayers")
-    drawn = [layer for layer in layers if layer.geometry in _KINDS]
+    drawn = sorted((layer for layer in layers if layer.geometry in _KINDS), key=_depth)
     for layer in drawn:
         shown = layer.name not in _OFF_AT_FIRST
         source = f"./{path.name}|layername={layer.name}"
@@ -48,6 +48,11 @@ def embed_project(path: Path, name: str, crs: str, layers: list[Layer], backdrop
         tables.execute(
             "INSERT OR IGNORE INTO qgis_projects VALUES (?, ?, ?)", (name, json.dumps(about), archive.getvalue().hex())
         )
+
+
+def _depth(layer: Layer) -> tuple[int, bool]:
+    """Points go over lines and lines over polygons. A gap would be hidden beneath its hedgerow."""
+    return list(_KINDS).index(layer.geometry), layer.name != "gaps"
 
 
 def _add_layer(
