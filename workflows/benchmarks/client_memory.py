@@ -21,7 +21,7 @@ data, folder, side = Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3])
 real: dict[tuple[int, int], tuple[Grid, dict[str, np.ndarray]]] = {}
 
 
-def keep_edges(cells: list[Grid], folders: list[Path], _: object) -> None:
+def keep_edges(cells: list[Grid], folders: list[Path], *_: object) -> None:
     for cell, drawn in zip(cells, folders, strict=True):
         if cell.column - cells[0].column in (1, 2) and cell.row - cells[0].row in (1, 2):
             real[cell.column % 2, cell.row % 2] = (
