@@ -41,12 +41,12 @@ class Drafts:
         for layer in dict.fromkeys(edit.layer for edit in edits):
             own = [edit for edit in edits if edit.layer == layer]
             free = {edit.row for edit in own if edit.row is not None}
-            old = rows_where(self.target, layer, "rowid", free, self.target.schema[layer].names)
+            rows = rows_where(self.target, layer, "rowid", free, self.target.schema[layer].names)
+            old = rows.astype(object).where(rows.notna(), None).to_dict("index")
             # The longest piece of a feature keeps its id.
             for edit in sorted(own, key=lambda edit: (edit.original is None, -edit.shape.length)):
                 if edit.review != REJECTED:
-                    like = old.loc[edit.row].dropna().to_dict() if edit.row in old.index else {}
-                    drafts[edit.target(self.target.schema)] += self._pieces(edit, like, free)
+                    drafts[edit.target(self.target.schema)] += self._pieces(edit, old.get(edit.row, {}), free)
             delete_rows(self.target.path, layer, free)
         return drafts
 

@@ -103,10 +103,8 @@ def _edit(source: Inventory, layer: Layer, was: Original, row: pd.Series, forms:
         keeps_class = layer.name == "ground" or row.review == RECLASSIFIED
         review, named = RESHAPED, named or (mapped if keeps_class else None)
     else:
-        review, named = (
-            verdict and (ACCEPTED if named in (None, was.named or mapped) else RECLASSIFIED),
-            named or mapped,
-        )
+        review = verdict and (ACCEPTED if named in (None, was.named or mapped) else RECLASSIFIED)
+        named = named or mapped
     if layer.name == "ground" and review == DRAWN and not named:
         raise InputError("was drawn but has no class. Give it one as its verdict.")
     note = "\n".join(dict.fromkeys(filter(None, (_text(form.note) for form in forms)))) or None

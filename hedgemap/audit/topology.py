@@ -40,9 +40,8 @@ def _mend_nodes(target: Inventory, shapes: np.ndarray, round_number: int) -> Non
     delete_rows(target.path, "nodes", stale.index)
     if not len(tips):
         return
-    places = tips[
-        np.unique(components(len(tips), *shapely.STRtree(tips).query(tips, "dwithin", _MEETS_M)), return_index=True)[1]
-    ]
+    meeting = components(len(tips), *shapely.STRtree(tips).query(tips, "dwithin", _MEETS_M))
+    places = tips[np.unique(meeting, return_index=True)[1]]
     put_rows(target.path, target.schema["nodes"], _nodes(target, places, lines, round_number))
 
     ends = _ends(lines.geometry.to_numpy())

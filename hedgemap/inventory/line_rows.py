@@ -140,7 +140,12 @@ def line_id(cell: str, run: int, is_wall: bool) -> str:
 
 
 def _tree_rows(trees: np.ndarray, prefix: str, hedgerow_id: str | None) -> list[Row]:
-    points = shapely.points(as_xy(trees["place"]))
+    sized = zip(
+        trees["height_m"].tolist(),
+        trees["crown_diameter_m"].tolist(),
+        shapely.points(as_xy(trees["place"])),
+        strict=True,
+    )
     return [
         {
             "feature_id": f"{prefix}_{number}",
@@ -150,9 +155,7 @@ def _tree_rows(trees: np.ndarray, prefix: str, hedgerow_id: str | None) -> list[
             "crown_diameter_m": diameter_m,
             "geometry": point,
         }
-        for number, ((_, height_m, diameter_m, _), point) in enumerate(
-            zip(trees.tolist(), points, strict=True), start=1
-        )
+        for number, (height_m, diameter_m, point) in enumerate(sized, start=1)
     ]
 
 

@@ -52,9 +52,8 @@ def _tops(land: Land, height: np.ndarray, network: Network) -> np.ndarray:
     keep = diameters >= _LEAST_CROWN_M
     first, second = KDTree(as_xy(places)).query_pairs(_WIDEST_CROWN_M / 2, output_type="ndarray").T
     upper, lower = np.where(scores[first] >= scores[second] - 1e-3, (first, second), (second, first))
-    keep[
-        lower[np.abs(places[upper] - places[lower]) < np.maximum(0.45 * diameters[upper], 1.5 + 0.12 * tops[upper])]
-    ] = False
+    crown_reach_m = np.maximum(0.45 * diameters[upper], 1.5 + 0.12 * tops[upper])
+    keep[lower[np.abs(places[upper] - places[lower]) < crown_reach_m]] = False
     trees = np.zeros(keep.sum(), TREE)
     trees["place"], trees["height_m"], trees["crown_diameter_m"] = places[keep], tops[keep], diameters[keep]
     return trees

@@ -109,12 +109,8 @@ class LabelSet:
         """By name; and where some label says what is seen from above."""
         masks: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(grid.shape, bool))
         in_view, near = np.zeros(grid.shape, bool), np.sort(self._index.query(grid.box))
-        found = [
-            (name, from_above, inside(self._areas[rows.index], grid))
-            for (name, from_above), rows in self.shapes.iloc[near[near < len(self._areas)]].groupby(
-                ["name", "from_above"]
-            )
-        ]
+        alike = self.shapes.iloc[near[near < len(self._areas)]].groupby(["name", "from_above"])
+        found = [(name, from_above, inside(self._areas[rows.index], grid)) for (name, from_above), rows in alike]
         for number in near[near >= len(self._areas)] - len(self._areas):
             found += [(name, True, mask) for name, mask in self.rasters[number].masks(grid)]
         for name, from_above, mask in found:

@@ -11,7 +11,8 @@ from hedgemap.errors import InputError
 from hedgemap.learning.directions import unit_vectors
 from hedgemap.paths import Paths
 from hedgemap.sources.catalogue import Catalogue
-from hedgemap.sources.crs import choose_crs, footprints, transformer
+from hedgemap.sources.crs import footprints, transformer
+from hedgemap.sources.crs_choice import choose_crs
 from hedgemap.sources.raster import Raster, opened
 
 MODEL_TAG = "HEDGEMAP_MODEL_SHA256"

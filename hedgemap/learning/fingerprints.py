@@ -56,27 +56,22 @@ def fingerprint(
     names = names if len(set(names)) == len(names) else [f"{number}: {name}" for number, name in enumerate(names, 1)]
     rasters = Catalogue(input_crs, False).rasters(imagery, "--imagery", images.COARSEST_PIXEL_M)
 
+    photos = Mosaic(images.imagery_sheets(rasters, None), first.crs)
     with ExitStack() as stack:
-        table_path = output and stack.enter_context(staged(named(output, *SUFFIXES), overwrite, [zones]))
-        plot_path = plot and stack.enter_context(staged(named(plot, ".png"), overwrite))
-        table = pd.concat(
-            [_describe(source, parts).assign(survey=name) for source, name in zip(sources, names, strict=True)]
-        )
+        table_path = stack.enter_context(staged(named(output, *SUFFIXES), overwrite, [zones])) if output else None
+        plot_path = stack.enter_context(staged(named(plot, ".png"), overwrite)) if plot else None
+        described = (_describe(source, parts).assign(survey=name) for source, name in zip(sources, names, strict=True))
+        table = pd.concat(described)
         if table.empty:
             raise InputError(f"No zone holds the centre of a cell of {first.name} that has data. Give larger zones.")
         table = _with_paths(table.sort_index(kind="stable").reset_index(drop=True))
         vectors = np.stack(table.pop("direction").tolist())
         if plot_path:
-            plot_zones(
-                table, vectors, layout, first, Mosaic(images.imagery_sheets(rasters, None), first.crs), Path(plot_path)
-            )
-        directions = pd.DataFrame(vectors).add_prefix("e")
-        table = pd.concat(
-            [table[["zone", "survey"]], table.drop(columns=["zone", "survey", "typical"]), directions], axis=1
-        )
-        result = GeoDataFrame(table, crs=first.crs)
+            plot_zones(table, vectors, layout, first, photos, plot_path)
+        columns = ["zone", "survey", *table.columns.drop(["zone", "survey", "typical"])]
+        result = GeoDataFrame(table[columns].join(pd.DataFrame(vectors).add_prefix("e")), crs=first.crs)
         if table_path:
-            write_zones(result, Path(table_path), "fingerprints")
+            write_zones(result, table_path, "fingerprints")
     return result
 
 

@@ -74,11 +74,8 @@ def _examples(source: Embeddings, path: PathLike, option: str, input_crs: str | 
         outlines = cells.outlines(np.arange(len(cells.vectors)))
         shape, cell = shapely.STRtree(outlines).query(shapes, "dwithin", reach_m)
         holds = shapely.contains(shapes[shape], shapely.centroid(outlines[cell]))
-        for sums, chosen in (
-            (held, holds),
-            (touched, shapely.intersects(shapes[shape], outlines[cell])),
-            (beside, ...),
-        ):
+        touches = shapely.intersects(shapes[shape], outlines[cell])
+        for sums, chosen in ((held, holds), (touched, touches), (beside, ...)):
             np.add.at(sums, shape[chosen], cells.vectors[cell[chosen]])
     touched = np.where(touched.any(axis=1, keepdims=True), touched, beside)
     if outside := np.flatnonzero(~touched.any(axis=1)).tolist():

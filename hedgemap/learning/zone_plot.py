@@ -19,6 +19,7 @@ from hedgemap.sources.mosaic import Mosaic
 LAYOUTS = ("pca", "tsne")
 _MOST_CHIPS, _CHIP_M, _CHIP_PIXELS, _CHIP_APART = 30, 64, 64, 0.13
 _MOST_POINTS = 5000
+_ARROWS: dict = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.0015, "color": "grey", "zorder": 3}
 
 
 def plot_zones(
@@ -29,26 +30,10 @@ def plot_zones(
     figure = Figure(figsize=(12, 10), layout="constrained")
     axes = figure.subplots()
     for name, rows in table.groupby("survey", sort=False):
-        axes.scatter(
-            xy[rows.index, 0],
-            xy[rows.index, 1],
-            s=22,
-            label=" " + str(name).replace("$", r"\$"),
-            zorder=4,
-            edgecolors="white",
-        )
-    steps = np.flatnonzero(table.zone.duplicated())
-    if len(steps):
-        axes.quiver(
-            *xy[steps - 1].T,
-            *(xy[steps] - xy[steps - 1]).T,
-            angles="xy",
-            scale_units="xy",
-            scale=1,
-            width=0.0015,
-            color="grey",
-            zorder=3,
-        )
+        literal = " " + str(name).replace("$", r"\$")  # A legend hides a leading _, and reads $ as mathematics.
+        axes.scatter(xy[rows.index, 0], xy[rows.index, 1], s=22, label=literal, zorder=4, edgecolors="white")
+    if len(steps := np.flatnonzero(table.zone.duplicated())):
+        axes.quiver(*xy[steps - 1].T, *(xy[steps] - xy[steps - 1]).T, **_ARROWS)
     for row in _spread_out(xy, np.flatnonzero(~table.zone.duplicated())):
         chip = OffsetImage(_chip(table.typical[row], source, images), zoom=0.85)
         axes.add_artist(AnnotationBbox(chip, xy[row], (0, 34), boxcoords="offset points", pad=0.05, zorder=2))

@@ -17,7 +17,8 @@ from hedgemap.pipeline.engine import Engine
 from hedgemap.settings import load_settings
 from hedgemap.sources import diagnosis
 from hedgemap.sources.catalogue import Catalogue, Cloud
-from hedgemap.sources.crs import crs_name, is_out_of_area
+from hedgemap.sources.crs import crs_name
+from hedgemap.sources.crs_choice import is_out_of_area
 from hedgemap.sources.delivery import HEIGHT_OPTIONS, Delivery, open_survey
 from hedgemap.sources.elevation import ElevationDecoder, unit_name
 from hedgemap.sources.glimpses import some

@@ -116,10 +116,8 @@ def _wide_features(cells: Sequence[Grid], folders: Sequence[Path]) -> tuple[np.n
         _, mine, theirs = np.intersect1d(strip.keys[parts], below_keys, return_indices=True)
         pairs.append(np.unique([count + labels[mine], below_labels[theirs]], axis=1))
         below = np.flatnonzero(np.isin(strip.feature, strip.feature[first]) & (strip.homes >= strip.own_cells.stop))
-        below_keys, below_labels = (
-            strip.keys[below],
-            count + np.searchsorted(strip.feature[first], strip.feature[below]),
-        )
+        below_keys = strip.keys[below]
+        below_labels = count + np.searchsorted(strip.feature[first], strip.feature[below])
         count += len(first)
     feature = seams.components(count, *np.hstack(pairs))
     totals = pd.DataFrame(np.vstack(sums)).groupby(feature).sum().to_numpy()
@@ -139,14 +137,8 @@ def _strips(cells: Sequence[Grid], folders: Sequence[Path]) -> Iterator[_Strip]:
         np.minimum.at(low, feature, pieces["bounds"][:, :2])
         np.maximum.at(high, feature, pieces["bounds"][:, 2:])
         keys = (homes << 28 | pieces["piece"]) << 4 | pieces["layer"]
-        yield _Strip(
-            range(own_start, own_stop),
-            pieces,
-            homes,
-            keys,
-            feature,
-            ((high - low).max(axis=1) > WIDEST_WHOLE_M)[feature],
-        )
+        in_parts = (high - low).max(axis=1) > WIDEST_WHOLE_M
+        yield _Strip(range(own_start, own_stop), pieces, homes, keys, feature, in_parts[feature])
 
 
 def _name(key: int, cells: Sequence[Grid]) -> str:

@@ -106,11 +106,9 @@ def _starting_network(base: segmentation.Model, training: Training) -> "Segmente
     from hedgemap.model.checkpoint import load_checkpoint
     from hedgemap.model.network import pretrained_segmenter
 
-    return (
-        pretrained_segmenter(training.encoder, training.depth, training.seed)
-        if training.encoder
-        else load_checkpoint(base.path)
-    )
+    if training.encoder:
+        return pretrained_segmenter(training.encoder, training.depth, training.seed)
+    return load_checkpoint(base.path)
 
 
 def _fit(job: Job, network: "Segmenter", mixture: "Mixture", training: Training, base: segmentation.Model) -> None:
@@ -135,9 +133,7 @@ def _fit(job: Job, network: "Segmenter", mixture: "Mixture", training: Training,
             trainer.save(state)
             saved = time.monotonic()
         job.engine.report("Training", trainer.step, schedule.steps)
-    familiar = [
-        familiar_directions(network, mixture, _NEW_DIRECTIONS),
-        *([] if training.encoder else [read_familiar(base.path)]),
-    ]
+    familiar = [familiar_directions(network, mixture, _NEW_DIRECTIONS)]
+    familiar += [] if training.encoder else [read_familiar(base.path)]
     inherited = [f"{training.encoder}, through timm"] if training.encoder else []
     save_checkpoint(network, job.staged(job.output), [*inherited, *base.credits, *training.credit], np.vstack(familiar))

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 from hedgemap.errors import InputError, UnreadableFile
 from hedgemap.grid import Bounds
 from hedgemap.paths import Paths
-from hedgemap.sources.crs import horizontal, is_on_earth, parse_crs
+from hedgemap.sources.crs import is_on_earth, parse_crs
+from hedgemap.sources.crs_choice import horizontal
 from hedgemap.sources.elevation import parse_unit
 from hedgemap.sources.files import POINT_SUFFIXES, RASTER_SUFFIXES, File, find_files
 from hedgemap.sources.raster import NoPosition, Raster, no_crs_message, read_raster_header

@@ -13,7 +13,8 @@ from hedgemap.options import Masks, Options, Survey
 from hedgemap.sources import elevation, imagery, probability
 from hedgemap.sources.areas import CONTEXT_M, Region, read_region
 from hedgemap.sources.catalogue import Catalogue, Cloud
-from hedgemap.sources.crs import choose_crs, crs_name, describe_transformation, footprints
+from hedgemap.sources.crs import crs_name, describe_transformation, footprints
+from hedgemap.sources.crs_choice import choose_crs
 from hedgemap.sources.heights import Heights
 from hedgemap.sources.mosaic import Mosaic
 from hedgemap.sources.raster import Raster
@@ -117,9 +118,8 @@ def open_masks(masks: Masks, options: Options, catalogue: Catalogue) -> Delivery
         "--woody": Mosaic(probability.probability_sheets(woody, masks.woody_band, masks.full_scale), crs),
         "--wall": Mosaic(probability.probability_sheets(wall, masks.wall_band, masks.full_scale), crs),
     }
-    delivery = Delivery(
-        crs, files, read_region(options.aoi, options.exclude, crs, catalogue.input_crs), heights, mosaics
-    )
+    region = read_region(options.aoi, options.exclude, crs, catalogue.input_crs)
+    delivery = Delivery(crs, files, region, heights, mosaics)
     _check_overlaps(delivery, options)
     return delivery
 

@@ -19,7 +19,8 @@ from rasterio.windows import Window
 
 from hedgemap.errors import InputError
 from hedgemap.grid import Bounds
-from hedgemap.sources.crs import centre, ground_lengths_m, horizontal
+from hedgemap.sources.crs import centre, ground_lengths_m
+from hedgemap.sources.crs_choice import horizontal
 from hedgemap.sources.files import File, stamp
 
 FINEST_PIXEL_M = 0.01
@@ -152,8 +153,7 @@ def _check_size(file: File, dataset: DatasetReader) -> None:
         raise file.unreadable(f"claims {width:,} × {height:,} pixels, which is over the limit")
     if math.prod(dataset.block_shapes[0]) * np.dtype(dataset.dtypes[0]).itemsize > _MOST_BLOCK_BYTES:
         raise file.unreadable("is stored in blocks of over 1 GB, which is over the limit")
-    most_per_byte = {"AAIGrid": 1, "VRT": math.inf}.get(
-        dataset.driver, _MOST_COMPRESSION if dataset.compression else 1e4
-    )
+    usual = _MOST_COMPRESSION if dataset.compression else 1e4
+    most_per_byte = {"AAIGrid": 1, "VRT": math.inf}.get(dataset.driver, usual)
     if file.stamp and not (file.member or file.is_url) and width * height > file.stamp[0] * most_per_byte:
         raise file.unreadable(f"claims {width:,} × {height:,} pixels, far more than it holds")

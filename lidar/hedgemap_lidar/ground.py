@@ -95,9 +95,8 @@ def _large_roofs(z: np.ndarray, cell_m: float) -> np.ndarray:
     above, below, _ = _rims(patches, z, joins, _STOREY_M)
     unseen = np.bincount(np.concatenate([patches[0], patches[-1], patches[:, 0], patches[:, -1]]), None, len(above))
     area_m2 = np.bincount(patches.ravel()) * cell_m**2
-    return ((above > 0.7 * (above + below + unseen)) & (area_m2 > _PLINTH_M2 / 4) & (area_m2 < _LARGEST_ROOF_M2))[
-        patches
-    ]
+    roof_sized = (area_m2 > _PLINTH_M2 / 4) & (area_m2 < _LARGEST_ROOF_M2)
+    return (roof_sized & (above > 0.7 * (above + below + unseen)))[patches]
 
 
 def _nearest(values: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
