@@ -22,7 +22,7 @@ MAP_LAYERS = ("ground", "buildings", "woody", "walls", "hedgerows")
 """From bottom to top."""
 Legend = dict[str, str]
 _SUBPIXEL_BITS = 4
-_GARDEN_COLOUR = "#d9c9a8"
+_GARDEN_COLOUR = "#9a8460"
 
 
 def frame(shapes: np.ndarray, crs: str, pixels: int) -> Grid:

@@ -22,10 +22,7 @@ _CONNECT_S = 10
 _QUEUED_PER_WORKER = _RESTARTS_PER_WORKER = 3
 _SCHEDULER_GONE = "The Dask scheduler has gone. Start it again, and run this again to carry on."
 _WORKER_ENVIRONMENT = {
-    **dict.fromkeys(
-        ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"),
-        "1",
-    ),
+    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"),
     # Reusing freed arrays is much faster than asking the system for new ones.
     "MALLOC_MMAP_THRESHOLD_": str(2**30),
     "MALLOC_TRIM_THRESHOLD_": str(2**31),

@@ -65,9 +65,8 @@ class Engine(ExitStack):
                     yield _Work(task, results[-1])
 
         self.report(stage, 0, total)
-        with closing(
-            self._cluster.run(unfinished()) if self._distributed else _run_here(unfinished(), threads)
-        ) as ends:
+        ends = self._cluster.run(unfinished()) if self._distributed else _run_here(unfinished(), threads)
+        with closing(ends):
             for _ in ends:
                 self.report(stage, next(finished), total)
         return results

@@ -26,9 +26,8 @@ def horizontal(wkt: str, bounds: Bounds | None = None) -> str:
     if len(codes) > 1 and bounds:
         (x, y), place = centre(bounds), _on_globe(own, bounds)
         local = [code for code in codes if _area_of_use(code).intersects(place)]
-        return min(
-            local, key=lambda code: round(math.dist((x, y), transformer(own, code).transform(x, y))), default=own
-        )
+        moved_m = {code: round(math.dist((x, y), transformer(own, code).transform(x, y))) for code in local}
+        return min(local, key=moved_m.__getitem__, default=own)
     return codes[0] if codes else own
 
 
