@@ -7,7 +7,19 @@ import shapely
 from shapely import LineString, box
 
 import hedgemap
-from drawing import CORNER, MIDDLE, burn, disc, fresh, posed, rectangle, vectorise, write, write_polygons
+from drawing import (
+    CORNER,
+    MIDDLE,
+    burn,
+    disc,
+    fresh,
+    posed,
+    rectangle,
+    vectorise,
+    vectorise_shapes,
+    write,
+    write_polygons,
+)
 from hedgemap import Masks
 from hedgemap.settings import DEFINITIONS
 from hedgemap.simulate import farmland
@@ -286,3 +298,10 @@ def test_limburg(data, tmp_path):
         path = write(tmp_path / "canopy.tif", (heights.read(1) > 1).view("u1"), heights.transform, heights.crs)
     totals = hedgemap.vectorise(Masks(woody=path, height=data / "limburg/height.tif"), tmp_path / "out.gpkg")
     assert hedgemap.evaluate(totals.path, data / "limburg/reference.geojson").lines.f1["hedgerow"] >= 0.9
+
+
+@pytest.mark.parametrize(("gap_m", "sides", "kept"), [(8, (-1, 1), False), (8, (1, 1), True), (0, (-1, 1), True)])
+def test_a_short_broken_line_with_bushes_on_both_sides_is_scrub(tmp_path, gap_m, sides, kept):
+    line = rectangle(50, 3) - rectangle(gap_m, 9) if gap_m else rectangle(50, 3)
+    bushes = [disc(x, side * y, 1.5) for x, y, side in zip((-20, -7, 9, 22), (12, 20, 15, 9), 2 * sides, strict=True)]
+    assert len(vectorise_shapes(tmp_path, [posed(shape, 25) for shape in (line, *bushes)])["hedgerows"]) == kept

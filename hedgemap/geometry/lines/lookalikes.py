@@ -12,6 +12,8 @@ _LEAST_COVER = 0.3
 _LEAST_WALL_COVER, _FENCE_GAPS = 2 / 3, 3
 _BESIDE_M, _MOST_COVER_BESIDE = 12, 0.25
 _ORCHARD_REACH_M, _LEAST_ORCHARD_TREE_RADIUS_M = 9, 0.7
+_LONGEST_STRAY_M, _IN_LINE_M, _SCRUB_REACH_M = 80, 4, 25
+_SCRUB_BUSHES_PER_M2, _LEAST_BUSH_RADIUS_M = 8e-4, 0.7
 _WIDEST_ROW_SPACING_M = 11
 _PROFILE_STEP_M = 0.5
 _PROFILE_MIDDLE = round(2.5 * _WIDEST_ROW_SPACING_M / _PROFILE_STEP_M)
@@ -36,6 +38,33 @@ def drop_plantings(graph: Graph, cover: Lookup, crowded: Clumps) -> None:
         return _is_among_rows(profile) or _is_hemmed_in(path, profile) or _is_in_orchard(path, profile, orchards)
 
     graph.drop_all([path for path in _judgeable(graph) if is_planting(path)])
+
+
+def drop_strays(graph: Graph, bushes: Clumps) -> None:
+    """In scrub, some bushes line up by chance: a short line, broken or crooked, with loose ones on both sides."""
+    paths = _judgeable(graph)
+    if not paths:
+        return
+    on_lines = KDTree(as_xy(np.concatenate([path.places[::4] for path in paths])))
+    apart_m = on_lines.query(as_xy(bushes.places), distance_upper_bound=_SCRUB_REACH_M)[0]
+    loose = bushes.places[(apart_m > bushes.radii + 2) & np.isfinite(apart_m) & (bushes.radii > _LEAST_BUSH_RADIUS_M)]
+    nearby = KDTree(as_xy(loose))
+
+    def is_stray(path: Path) -> bool:
+        chord, has_free_end = path.end - path.start, min(graph.degree(path.start), graph.degree(path.end)) == 1
+        is_sound = np.mean(path.radii > 0) > 0.9 and path.length_m < 1.12 * abs(chord)
+        if is_sound or not has_free_end or not chord or path.length_m > _LONGEST_STRAY_M:
+            return False
+        middle, half_m = (path.start + path.end) / 2, (abs(chord) + _SCRUB_REACH_M) / 2
+        around = loose[nearby.query_ball_point((middle.real, middle.imag), np.hypot(half_m, _SCRUB_REACH_M))]
+        offsets = (around - middle) / chord * abs(chord)
+        aside = offsets.imag[(np.abs(offsets.real) < half_m) & (np.abs(offsets.imag) < _SCRUB_REACH_M)]
+        # What lies in line with it may be the rest of a broken hedge.
+        aside = aside[np.abs(aside) > _IN_LINE_M]
+        least = max(_SCRUB_BUSHES_PER_M2 * 4 * half_m * _SCRUB_REACH_M, 3)
+        return bool(len(aside) >= least and aside.min() < 0 < aside.max())
+
+    graph.drop_all([path for path in paths if is_stray(path)])
 
 
 def drop_fences(graph: Graph, cover: Lookup) -> None:

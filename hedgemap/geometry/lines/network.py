@@ -57,6 +57,8 @@ def find_network(
     lookalikes.drop_doubtful(graph, cover, Lookup(surveyed, grid), rule)
     joining.join_sides(graph, Lookup(barred, grid), rule.longest_gap_m)
     selection.keep_long_lines(graph, rule)
+    if planted:
+        lookalikes.drop_strays(graph, clumps)
     return Network(graph, clumps, radii)
 
 
