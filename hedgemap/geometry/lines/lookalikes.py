@@ -23,8 +23,7 @@ _SAMPLED = np.s_[8:-8:3]
 
 def drop_doubtful(graph: Graph, cover: Lookup, surveyed: Lookup, rule: Hedgerows) -> None:
     def is_doubtful(path: Path) -> bool:
-        has_free_end = min(graph.degree(path.start), graph.degree(path.end)) == 1
-        return _is_cut_off(path, surveyed, rule) or (has_free_end and _is_mostly_gap(path, cover, rule))
+        return _is_cut_off(path, surveyed, rule) or (_has_free_end(graph, path) and _is_mostly_gap(path, cover, rule))
 
     graph.drop_all([path for path in _judgeable(graph) if is_doubtful(path)])
 
@@ -51,9 +50,9 @@ def drop_strays(graph: Graph, bushes: Clumps) -> None:
     nearby = KDTree(as_xy(loose))
 
     def is_stray(path: Path) -> bool:
-        chord, has_free_end = path.end - path.start, min(graph.degree(path.start), graph.degree(path.end)) == 1
+        chord = path.end - path.start
         is_sound = np.mean(path.radii > 0) > 0.9 and path.length_m < 1.12 * abs(chord)
-        if is_sound or not has_free_end or not chord or path.length_m > _LONGEST_STRAY_M:
+        if is_sound or not _has_free_end(graph, path) or not chord or path.length_m > _LONGEST_STRAY_M:
             return False
         middle, half_m = (path.start + path.end) / 2, (abs(chord) + _SCRUB_REACH_M) / 2
         around = loose[nearby.query_ball_point((middle.real, middle.imag), np.hypot(half_m, _SCRUB_REACH_M))]
@@ -131,3 +130,7 @@ def _is_among_rows(profile: np.ndarray) -> bool:
         if regular and alike.max() <= 1.6 * alike.min() + 1 and min(covers) > 0.65 * max(covers):
             return True
     return False
+
+
+def _has_free_end(graph: Graph, path: Path) -> bool:
+    return min(graph.degree(path.start), graph.degree(path.end)) == 1
