@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import hedgemap
-from hedgemap.model.card import BUNDLED_MODEL
+from hedgemap.model.card import BUNDLED_MODEL, Network
 from hedgemap.settings import load_settings
 from points import farm, write_points
 
@@ -42,10 +42,12 @@ def points(folder, rng):
 
 def model(folder, rng):
     from hedgemap.model.checkpoint import load_checkpoint
+    from hedgemap.model.onnx_runner import OnnxRunner
 
     stored = BUNDLED_MODEL.read_bytes()
     start = [0, stored.index(b"architecture")][rng.integers(2)]
     (folder / "a.safetensors").write_bytes(damaged(stored, rng, start, start + 300, b'0123456789-.,"x'))
+    OnnxRunner(folder / "a.safetensors", Network.cover)
     load_checkpoint(folder / "a.safetensors")
 
 

@@ -138,11 +138,13 @@ def test_workers_fit_in_memory(monkeypatch, gigabytes, workers):
 
 
 def test_a_macs_gpu_is_chosen(monkeypatch):
-    from hedgemap.model.inference import choose_device
+    from hedgemap.model.devices import choose_device
 
+    monkeypatch.setattr("platform.system", lambda: "Darwin")
+    monkeypatch.setattr("platform.machine", lambda: "arm64")
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     monkeypatch.setattr("torch.mps.is_available", lambda: True)
-    assert choose_device("auto").type == "mps"
+    assert choose_device("auto") == "mps"
 
 
 def test_a_scheduler_with_no_workers_says_so(masks, tmp_path, monkeypatch):

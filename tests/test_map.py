@@ -25,14 +25,18 @@ def run(folder, survey, rasters=None, **options):
 def test_the_half_precision_of_newer_processors_gives_the_same_probabilities(survey, precision, monkeypatch):
     import torch
 
-    from hedgemap.model import inference
+    from hedgemap.model import torch_runner
+    from hedgemap.model.checkpoint import load_checkpoint
+    from hedgemap.model.inference import Predictor
 
     image, height = read(survey.imagery)[0][:, 600:1112, :512], read(survey.dsm)[0] - read(survey.dtm)[0]
     height = height[150:278, :128].repeat(2, 0).repeat(2, 1)
     window, results = Observation(np.dstack(image), height > -1, height, 0 * height), []
     for dtype in (torch.float32, getattr(torch, precision)):
-        monkeypatch.setattr(inference, "fastest_dtype", lambda device, dtype=dtype: dtype)
-        results.append(inference.Predictor(inference.load_checkpoint(BUNDLED_MODEL), "cpu")(window).above.astype(int))
+        monkeypatch.setattr(torch_runner, "fastest_dtype", lambda device, dtype=dtype: dtype)
+        results.append(
+            Predictor(torch_runner.TorchRunner(load_checkpoint(BUNDLED_MODEL), "cpu"))(window).above.astype(int)
+        )
     assert (results[0] > 127).any() and 0 < np.abs(results[0] - results[1]).max() < 12
 
 

@@ -15,6 +15,7 @@ from hedgemap.classes import UNKNOWN
 from hedgemap.engine.job import Job, start_job
 from hedgemap.errors import InputError, parameter
 from hedgemap.mapping import elevation, segmentation
+from hedgemap.model.devices import needs_torch
 from hedgemap.options import Labels, Options, Survey, Training
 from hedgemap.outputs import named
 from hedgemap.paths import PathLike, Paths
@@ -63,6 +64,7 @@ def train(
     Example:
         >>> train(Survey(imagery="photos/"), "corrected.gpkg", "ours.safetensors", training=Training(steps=200)).scores
     """
+    needs_torch("Training")
     options, training = options or Options(), training or Training()
     base, path = segmentation.checked_model(model, device), named(output, ".safetensors")
     if training.steps is not None and training.steps < 1:

@@ -70,9 +70,5 @@ def main() -> None:
         app(windows_expand_args=False)
     except hedgemap.HedgemapError as error:
         sys.exit(f"Error: {error.message.spelt(spelling)}")
-    except ModuleNotFoundError as error:
-        if error.name != "torch":
-            raise
-        sys.exit("Error: This command runs the model, which needs PyTorch. There is no recent one for Intel Macs.")
     except MemoryError:
         sys.exit("Error: There is not enough memory. Close other programs, or take less land at a time.")

@@ -16,9 +16,11 @@ from hedgemap.grid import Grid
 from hedgemap.land import LINE_PIXEL_M, PIXEL_M, Source
 from hedgemap.mapping.probabilities import BLOCK_PIXELS, FADE_M, Segmentation, height_and_relief
 from hedgemap.model import inputs
-from hedgemap.model.card import BUNDLED_MODEL, read_card, read_familiar
+from hedgemap.model.card import BUNDLED_MODEL, Network, read_card, read_familiar
 from hedgemap.model.cleanup import cleaned_ground
+from hedgemap.model.devices import choose_device
 from hedgemap.model.directions import angle_deg
+from hedgemap.model.inference import LinePredictor, Predictor, load_runner
 from hedgemap.model.line_inputs import LineObservation, halved
 from hedgemap.paths import PathLike
 from hedgemap.settings import Cleanup
@@ -51,17 +53,16 @@ class Model:
 
     def find_lines(self, observation: LineObservation) -> np.ndarray:
         """The probability of each `LineClass`, as bytes with channels first."""
-        from hedgemap.model.inference import load_line_predictor  # slow to import
+        return LinePredictor(load_runner(self.path, self.digest, Network.lines, self.device))(observation)
 
-        return load_line_predictor(self.path, self.digest, self.device)(observation)
+    def find_cover(self, observation: inputs.Observation) -> inputs.Prediction:
+        return Predictor(load_runner(self.path, self.digest, Network.cover, self.device))(observation)
 
 
 def checked_model(model: PathLike | None, device: str) -> Model:
     path = Path(model or BUNDLED_MODEL).expanduser()
     card = read_card(path)
-    if device not in ("auto", "cpu"):
-        from hedgemap.model.inference import choose_device
-
+    if device != "auto":
         choose_device(device)
     described = (tuple(card.get(key, ())) for key in ("credits", "own_classes", "learnt_from"))
     return Model(path.absolute(), hashlib.sha256(path.read_bytes()).hexdigest(), device, *described)
@@ -86,10 +87,8 @@ class BlockInputs:
         return self.block.padded(FADE_M)
 
     def predict(self) -> tuple[inputs.Observation, inputs.Prediction]:
-        from hedgemap.model.inference import load_predictor
-
         observation = observe(self.imagery, self.heights, self.grid)
-        return observation, load_predictor(self.model.path, self.model.digest, self.model.device)(observation)
+        return observation, self.model.find_cover(observation)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What a checkpoint says about itself, read without importing torch."""
 
 import json
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,8 @@ from hedgemap.model.inputs import IMAGE_SCALE
 
 BUNDLED_MODEL = Path(__file__).with_name("bundled.safetensors")
 METADATA_KEY, FAMILIAR_TENSOR = "hedgemap", "familiar"
-LINE_TENSORS = "lines."
-"""What the names of the line network's tensors begin with."""
+LEARNER_KEY = "learner"
+DEFAULT_ENCODER = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 FORMAT = {
     "format_version": 1,
     "above_ground": list(ABOVE_GROUND),
@@ -25,6 +26,13 @@ FORMAT = {
     "cell_m": PIXEL_M,
     "image_pixel_m": PIXEL_M / IMAGE_SCALE,
 }
+
+
+class Network(StrEnum):
+    """A model's networks, by what the names of their tensors begin with."""
+
+    cover = ""
+    lines = "lines."
 
 
 def read_card(path: Path) -> dict[str, Any]:
@@ -44,7 +52,25 @@ def read_card(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} was made by a later hedgemap. Upgrade hedgemap to use it.")
     if differing := [key for key, value in FORMAT.items() if card.get(key) != value]:
         raise InputError(f"{path} has another {differing[0]} than hedgemap's networks use. Make the model again.")
-    return card
+    match card.get("architecture"):
+        case {"encoder": str(), "depth": int(depth)} if depth > 0:
+            return card
+    raise misfit(path)
+
+
+def misfit(path: Path) -> InputError:
+    return InputError(f"The weights in {path} do not fit the network that it names. Make the model again.")
+
+
+def read_weights(path: Path, network: Network) -> dict[str, np.ndarray]:
+    """By their names in the network."""
+    others = (Network.lines, FAMILIAR_TENSOR, LEARNER_KEY) if network is Network.cover else ()
+    try:
+        with safe_open(line_network_file(path) if network is Network.lines else path, "numpy") as tensors:
+            names = [name for name in tensors.keys() if name.startswith(network) and not name.startswith(others)]  # noqa: SIM118
+            return {name.removeprefix(network): tensors.get_tensor(name) for name in names}
+    except (TypeError, SafetensorError):
+        raise misfit(path) from None
 
 
 def read_familiar(path: Path) -> np.ndarray:
@@ -56,7 +82,7 @@ def read_familiar(path: Path) -> np.ndarray:
 def line_network_file(path: Path) -> Path:
     """The model itself or, if it has no line network of its own, the bundled one."""
     with safe_open(path, "numpy") as tensors:
-        return path if any(name.startswith(LINE_TENSORS) for name in tensors.keys()) else BUNDLED_MODEL  # noqa: SIM118
+        return path if any(name.startswith(Network.lines) for name in tensors.keys()) else BUNDLED_MODEL  # noqa: SIM118
 
 
 def save_with_more(source: Path, path: Path, facts: dict[str, Any], tensors: dict[str, np.ndarray]) -> None:

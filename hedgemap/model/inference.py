@@ -1,18 +1,18 @@
-"""Runs the network over overlapping windows, which fade into each other so that their edges never show."""
+"""Runs the networks. The cover network's windows overlap, and fade into each other so that their edges never show."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from threading import Lock
+from typing import Protocol
 
 import numpy as np
-import torch
-from torch import nn
-from torch.nn.utils import fuse_conv_bn_eval
 
 from hedgemap.classes import ABOVE_GROUND, Ground
-from hedgemap.errors import InputError, parameter
-from hedgemap.model.checkpoint import load_checkpoint, load_line_network
+from hedgemap.model.card import Network
+from hedgemap.model.devices import CPU, choose_device, needs_torch
+from hedgemap.model.directions import unit_vectors
 from hedgemap.model.inputs import (
     EMBEDDING_SIZE,
     GROUND_STEP,
@@ -26,34 +26,33 @@ from hedgemap.model.inputs import (
 )
 from hedgemap.model.line_inputs import LineObservation, encode_lines
 
-_CPU_BATCH, _GPU_BATCH = 2, 36
 _OUTPUTS = ((len(ABOVE_GROUND), 1), (len(Ground), GROUND_STEP), (EMBEDDING_SIZE, PATCH_PIXELS))
 """The channels of each, and how many times coarser it is than the run's pixels."""
+_LOADING = Lock()
 
 
-class _Runner:
-    def __init__(self, network: nn.Module, device: str = "auto") -> None:
-        self.device = choose_device(device)
-        self.dtype = fastest_dtype(self.device)
-        self.network = _fused(network.eval()).to(self.device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+class Runner(Protocol):
+    """A network that is ready on one device."""
 
-    @torch.inference_mode()
-    def _run(self, encoded: Iterable[tuple[np.ndarray, np.ndarray]]) -> Any:
-        image, planes = (torch.from_numpy(np.stack(arrays)) for arrays in zip(*encoded, strict=True))
-        return self.network(image.to(self.device), planes.to(self.device, self.dtype))
+    batch_size: int
+
+    def __call__(self, image: np.ndarray, planes: np.ndarray) -> list[np.ndarray]:
+        """From a batch of encoded inputs to its probabilities, with channels first."""
 
 
-class LinePredictor(_Runner):
-    """The line network, made ready for one device."""
+@dataclass(frozen=True)
+class LinePredictor:
+    run: Runner
 
     def __call__(self, observation: LineObservation) -> np.ndarray:
         """The probability of each `LineClass`, as bytes with channels first."""
-        logits = self._run([encode_lines(observation)])[0]
-        return logits.float().sigmoid().mul(255).round().byte().cpu().contiguous().numpy()
+        image, planes = encode_lines(observation)
+        return self.run(image[None], planes[None])[0][0]
 
 
-class Predictor(_Runner):
-    """The cover network, made ready for one device."""
+@dataclass(frozen=True)
+class Predictor:
+    run: Runner
 
     def __call__(self, observation: Observation) -> Prediction:
         """The observation must be whole strides plus one overlap across.
@@ -61,60 +60,40 @@ class Predictor(_Runner):
         Probabilities for neighbouring observations add up, where they overlap, to those for the two together.
         """
         rows, columns = observation.seen.shape
-        totals = [torch.zeros(channels, rows // step, columns // step) for channels, step in _OUTPUTS]
+        totals = [np.zeros((channels, rows // step, columns // step), np.float32) for channels, step in _OUTPUTS]
         corners = list(_windows_with_data(observation))
-        batch_size = _CPU_BATCH if self.device.type == "cpu" else _GPU_BATCH
-        for start in range(0, len(corners), batch_size):
-            batch = corners[start : start + batch_size]
-            outputs = self._predict([observation.window(*corner) for corner in batch])
+        for start in range(0, len(corners), self.run.batch_size):
+            batch = corners[start : start + self.run.batch_size]
+            encoded = [encode(observation.window(*corner)) for corner in batch]
+            outputs = self.run(*(np.stack(arrays) for arrays in zip(*encoded, strict=True)))
             for total, results, (_, step) in zip(totals, outputs, _OUTPUTS, strict=True):
                 for (row, column), window in zip(batch, results, strict=True):
                     side = WINDOW_PIXELS // step
                     # Rounded window by window, the sum is the same however the windows are shared among blocks.
-                    total[:, row // step :, column // step :][:, :side, :side].add_((window * _fade(step)).round_())
-        above, ground = (total.clamp_(max=255).byte().numpy() for total in totals[:2])
-        return Prediction(above, ground, nn.functional.normalize(totals[2], dim=0).permute(1, 2, 0).numpy())
-
-    def _predict(self, windows: list[Observation]) -> list[torch.Tensor]:
-        above, ground, embedding = (output.float().contiguous() for output in self._run(map(encode, windows)))
-        return [output.cpu() for output in (above.sigmoid(), ground.softmax(dim=1), embedding)]
+                    total[:, row // step :, column // step :][:, :side, :side] += np.rint(window * _fade(step))
+        above, ground = (np.minimum(total, 255, out=total).astype(np.uint8) for total in totals[:2])
+        return Prediction(above, ground, unit_vectors(totals[2].transpose(1, 2, 0)))
 
 
-@lru_cache(maxsize=1)
-def load_predictor(path: Path, digest: str, device: str) -> Predictor:
-    """Loaded once in each worker. The digest tells a file from a later one of the same name."""
-    return Predictor(load_checkpoint(path), device)
+def load_runner(path: Path, digest: str, network: Network, device: str) -> Runner:
+    """Loaded once in each process. The digest tells a file from a later one of the same name."""
+    with _LOADING:
+        return _runner(path, digest, network, device)
 
 
-@lru_cache(maxsize=1)
-def load_line_predictor(path: Path, digest: str, device: str) -> LinePredictor:
-    return LinePredictor(load_line_network(path), device)
+@lru_cache(maxsize=len(Network))
+def _runner(path: Path, digest: str, network: Network, device: str) -> Runner:
+    from hedgemap.model import onnx_runner
 
+    # Chosen here, since a worker may have a GPU that the client lacks.
+    device = choose_device(device)
+    if device == CPU and onnx_runner.can_run(path, network):
+        return onnx_runner.OnnxRunner(path, network)
+    needs_torch(f"{path.name} has an encoder of its own, which")
+    from hedgemap.model.checkpoint import load_network
+    from hedgemap.model.torch_runner import TorchRunner
 
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError):
-        raise InputError(
-            f"{parameter('device', name)} is not available here. Use {parameter('device', 'cpu')}, or leave it out."
-        ) from None
-
-
-def fastest_dtype(device: torch.device) -> torch.dtype:
-    if device.type == "cpu":
-        # Emulated bf16 is several times slower than fp32.
-        return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
-    return torch.float16
-
-
-def _fused(network: nn.Module) -> nn.Module:
-    """Fold each batch norm into the convolution before it."""
-    for module in list(network.modules()):
-        if isinstance(module, nn.Sequential) and len(module) > 1 and isinstance(module[1], nn.BatchNorm2d):
-            module[0], module[1] = fuse_conv_bn_eval(module[0], module[1]), nn.Identity()  # type: ignore[type-var]
-    return network
+    return TorchRunner(load_network(path, network), device)
 
 
 def _windows_with_data(observation: Observation) -> Iterator[tuple[int, int]]:
@@ -126,9 +105,9 @@ def _windows_with_data(observation: Observation) -> Iterator[tuple[int, int]]:
 
 
 @lru_cache
-def _fade(step: int) -> torch.Tensor:
+def _fade(step: int) -> np.ndarray:
     """A window's weights. With those of its neighbours they come to 255 everywhere."""
-    place = (torch.arange(WINDOW_PIXELS // step) + 0.5) * step
-    inward = (torch.minimum(place, WINDOW_PIXELS - place) / OVERLAP_PIXELS).clamp(max=1)
-    weight = torch.sin(inward * torch.pi / 2) ** 2
+    place = (np.arange(WINDOW_PIXELS // step, dtype=np.float32) + 0.5) * step
+    inward = np.minimum(np.minimum(place, WINDOW_PIXELS - place) / OVERLAP_PIXELS, 1)
+    weight = np.sin(inward * np.pi / 2) ** 2
     return 255 * weight[:, None] * weight

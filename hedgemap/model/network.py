@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from hedgemap.classes import ABOVE_GROUND, Ground
 from hedgemap.errors import InputError, parameter
+from hedgemap.model.card import DEFAULT_ENCODER
 from hedgemap.model.inputs import EMBEDDING_SIZE, IMAGE_SCALE, PATCH_PIXELS, PLANE_COUNT, WINDOW_PIXELS
 
 
@@ -20,7 +21,7 @@ from hedgemap.model.inputs import EMBEDDING_SIZE, IMAGE_SCALE, PATCH_PIXELS, PLA
 class Architecture:
     """Which timm ViT to start from, and how many of its blocks to keep."""
 
-    encoder: str = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
+    encoder: str = DEFAULT_ENCODER
     depth: int = 5
 
 
@@ -92,11 +93,12 @@ class Segmenter(nn.Module):
         tokens = self.patches(pooled) + self.into_tokens(detail)
         tokens = tokens.permute(0, 2, 3, 1)
         side = tokens.shape[1]
-        # A training chip smaller than a window stands for a random part of one.
-        spare = self.positions.shape[1] - side
-        rows, columns = torch.arange(side) + torch.randint(spare + 1, (2, 1))
-        tokens = tokens + (self.positions[:, rows][:, :, columns] if spare else self.positions)
-        tokens = self.norm(self.blocks(tokens.flatten(1, 2))).unflatten(1, (side, side))
+        positions: Tensor = self.positions
+        if spare := positions.shape[1] - side:
+            # A training chip smaller than a window stands for a random part of one.
+            rows, columns = torch.arange(side) + torch.randint(spare + 1, (2, 1))
+            positions = positions[:, rows][:, :, columns]
+        tokens = self.norm(self.blocks((tokens + positions).flatten(1, 2))).unflatten(1, (side, side))
         return tokens.permute(0, 3, 1, 2)
 
 

@@ -13,11 +13,12 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from hedgemap.model.chips import TrainingChip, cut_chip
+from hedgemap.model.devices import choose_device
 from hedgemap.model.examples import Pool
-from hedgemap.model.inference import choose_device, fastest_dtype
 from hedgemap.model.inputs import WINDOW_PIXELS
 from hedgemap.model.line_chips import LineChip, LinePool, cut_line_chip
 from hedgemap.model.losses import line_loss, total_loss
+from hedgemap.model.torch_runner import fastest_dtype
 
 Mixture = Sequence[tuple[float, Pool]]
 """Pools of examples, each with its share of the chips."""
@@ -51,7 +52,7 @@ class Trainer:
     """Trains a network in place. Each step depends only on the seed, its number and the steps before."""
 
     def __init__(self, network: nn.Module, batches: "CoverBatches | LineBatches", device: str = "auto") -> None:
-        self.device, self.batches = choose_device(device), batches
+        self.device, self.batches = torch.device(choose_device(device)), batches
         self.schedule = schedule = batches.schedule
         self.network = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.step = 0

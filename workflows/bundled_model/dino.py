@@ -8,8 +8,8 @@ import timm
 import torch
 from sklearn.decomposition import PCA
 
-from hedgemap.model.inference import fastest_dtype
 from hedgemap.model.inputs import EMBEDDING_SIZE, PATCH_M
+from hedgemap.model.torch_runner import fastest_dtype
 from rasters import IMAGE_PIXEL_M
 
 ENCODER = "vit_small_patch14_dinov2.lvd142m"

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hedgemap.model.checkpoint import load_checkpoint
-from hedgemap.model.inference import Predictor
+from hedgemap.mapping.segmentation import checked_model
 from hedgemap.model.inputs import OVERLAP_PIXELS, PATCH_PIXELS, STRIDE_PIXELS, Observation, Prediction
 
 
@@ -13,7 +12,7 @@ class Teacher:
     """Keeps its answers in a folder, by name."""
 
     def __init__(self, weights: Path, folder: Path, device: str = "auto") -> None:
-        self.predictor, self.folder = Predictor(load_checkpoint(weights), device), folder / f"by_{weights.stem}"
+        self.model, self.folder = checked_model(weights, device), folder / f"by_{weights.stem}"
         self.folder.mkdir(exist_ok=True)
 
     def __call__(
@@ -37,7 +36,7 @@ class Teacher:
             np.pad(np.full(shape, np.nan) if values is None else values, padding, constant_values=np.nan).astype("f4")
             for values in (height, relief)
         )
-        whole = self.predictor(Observation(colours, colours[::2, ::2].any(axis=2), height, relief))
+        whole = self.model.find_cover(Observation(colours, colours[::2, ::2].any(axis=2), height, relief))
 
         def inner(step: int) -> tuple[slice, ...]:
             return tuple(slice(OVERLAP_PIXELS // step, OVERLAP_PIXELS // step + side // step) for side in shape)

@@ -22,11 +22,13 @@ from green import around_shadows, lidar_example, picture_example
 from hedgemap.classes import LineClass
 from hedgemap.model.card import line_network_file
 from hedgemap.model.checkpoint import load_checkpoint, load_line_network, save_checkpoint
+from hedgemap.model.devices import choose_device
 from hedgemap.model.examples import Pool
 from hedgemap.model.familiarity import familiar_directions
 from hedgemap.model.inference import LinePredictor
 from hedgemap.model.line_chips import LineExample, LinePool
 from hedgemap.model.line_network import LineNetwork
+from hedgemap.model.torch_runner import TorchRunner
 from hedgemap.model.training import CoverBatches, LineBatches, LineMixture, Mixture, Schedule, Trainer
 from line_examples import flair_growth_example, place_example, simulated_line_example, with_errors
 from nispen import nispen_example
@@ -138,7 +140,10 @@ def main(data: Path, folder: Path, earlier: Path, device: str) -> None:
         batches = LineBatches(line_mixture(data, folder, places, teachers[:1], None), FIRST_LINES)
         train(Trainer(lines, batches, device), folder / "first_lines.state")
     batches = LineBatches(
-        line_mixture(data, folder, places, teachers, LinePredictor(copy.deepcopy(lines), device)), LINES
+        line_mixture(
+            data, folder, places, teachers, LinePredictor(TorchRunner(copy.deepcopy(lines), choose_device(device)))
+        ),
+        LINES,
     )
     train(Trainer(lines, batches, device), folder / "lines.state")
     lines.head.get_parameter("bias").data[LineClass.hedgerow] += CALIBRATION

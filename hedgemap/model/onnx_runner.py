@@ -1,0 +1,77 @@
+"""Runs a network on the CPU, in ONNX Runtime. A model's file gives only weights: every graph is hedgemap's own.
+
+`graphs` holds each network as torch exported it, without its weights. It also holds the bundled networks in int8,
+which is faster, under the digests of the weights that they stand for.
+"""
+
+import hashlib
+import os
+from pathlib import Path
+
+import numpy as np
+
+from hedgemap.model.card import DEFAULT_ENCODER, Network, misfit, read_card, read_weights
+
+# Or it reports on its use to its maker, from the moment that it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import onnxruntime
+
+GRAPHS = Path(__file__).with_name("graphs")
+INPUTS = ("image", "planes")
+TOKENS = "tokens_after_{depth}"
+"""In the cover network's graph, which has every block of the ViT."""
+FULL_DEPTH = 12
+
+
+class OnnxRunner:
+    """Threads may share it."""
+
+    batch_size = 1
+
+    def __init__(self, path: Path, network: Network) -> None:
+        quantised = int8_file(read_weights(path, network), network)
+        self._session = open_session(quantised if quantised.exists() else graph_with_weights(path, network))
+
+    def __call__(self, image: np.ndarray, planes: np.ndarray) -> list[np.ndarray]:
+        return self._session.run(None, dict(zip(INPUTS, (image, planes), strict=True)))
+
+
+def open_session(graph: Path | bytes) -> onnxruntime.InferenceSession:
+    """On one core, since the engine shares out the work."""
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
+def can_run(path: Path, network: Network) -> bool:
+    return network is Network.lines or read_card(path)["architecture"]["encoder"] == DEFAULT_ENCODER
+
+
+def int8_file(weights: dict[str, np.ndarray], network: Network) -> Path:
+    digest = hashlib.sha256()
+    for name in sorted(weights):
+        digest.update(weights[name].tobytes())
+    return GRAPHS / f"{network.name}_int8_{digest.hexdigest()[:16]}.onnx"
+
+
+def graph_with_weights(path: Path, network: Network) -> bytes:
+    """A whole ONNX model, in fp32."""
+    import onnx.utils  # slow to import
+
+    model, weights = onnx.load(GRAPHS / f"{network.name}.onnx"), read_weights(path, network)
+    if network is Network.cover:
+        depth = min(read_card(path)["architecture"]["depth"], FULL_DEPTH)
+        last, wanted = TOKENS.format(depth=FULL_DEPTH), TOKENS.format(depth=depth)
+        for node in model.graph.node:
+            node.input[:] = [wanted if name == last else name for name in node.input]
+    given = list(model.graph.input)[len(INPUTS) :]
+    for one in given:
+        shape = tuple(side.dim_value for side in one.type.tensor_type.shape.dim)
+        if one.name in weights and weights[one.name].shape == shape:
+            model.graph.initializer.append(onnx.numpy_helper.from_array(weights[one.name].astype(np.float32), one.name))
+    model = onnx.utils.Extractor(model).extract_model(list(INPUTS), [one.name for one in model.graph.output])
+    absent = {one.name for one in given} - {one.name for one in model.graph.initializer}
+    if any(absent.intersection(node.input) for node in model.graph.node):
+        raise misfit(path)
+    return model.SerializeToString()
