@@ -5,6 +5,7 @@ Run it whenever a network's definition changes. It needs onnxscript.
 
 import onnx
 import torch
+from onnxscript.optimizer import optimize
 
 from hedgemap.model.card import Network
 from hedgemap.model.inputs import IMAGE_SCALE, PLANE_COUNT, WINDOW_PIXELS
@@ -20,7 +21,7 @@ def exported(network: Segmenter | LineNetwork, scale: int, planes: int, **option
     image = torch.zeros(1, scale * WINDOW_PIXELS, scale * WINDOW_PIXELS, 3, dtype=torch.uint8)
     example = image, torch.zeros(1, WINDOW_PIXELS, WINDOW_PIXELS, planes)
     module = WithProbabilities(network).eval()
-    # Optimising would fold the weights into each other. ONNX Runtime does that once they are known.
+    # Optimised while it has weights, it would fold them into each other.
     model = torch.onnx.export(
         module, example, input_names=INPUTS, opset_version=20, optimize=False, **options
     ).model_proto
@@ -29,7 +30,7 @@ def exported(network: Segmenter | LineNetwork, scale: int, planes: int, **option
         graph.initializer.remove(weight)
         graph.input.append(onnx.helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims))
     rename(graph, {one.name: one.name.removeprefix("network.") for one in graph.input})
-    return model
+    return optimize(model)
 
 
 def rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:
