@@ -11,6 +11,7 @@ SECTIONS = {
     "What an audit adds": audit.AUDIT_LAYERS.values(),
     "What `change` and `similar` write": (results.CHANGES, results.AREA_CHANGES, results.ID_LINKS, results.MATCHES),
     "What `change` writes against a layer of lines": (results.MAP_CHANGES, results.MATCHED_HEDGEROWS),
+    "What `learn` writes": (results.PROPOSED_CLICKS,),
     "What `schedule` writes": (farms.PARCELS, farms.SCHEDULE, farms.HOLDINGS),
     "What `plan` writes": (farms.OPPORTUNITIES, farms.ISOLATED_WOODS),
 }

@@ -1,4 +1,4 @@
-"""The layers that `change` and `similar` write."""
+"""The layers that `change`, `similar` and `learn` write."""
 
 from dataclasses import replace
 
@@ -81,6 +81,16 @@ MATCHES = Layer(
         Field("score_deg", float, "Score", "What it is ranked by: `like_deg`, less half of any `unlike_deg`.", "°"),
         Field("like_deg", float, "Angle to the examples", "From their mean direction.", "°"),
         Field("unlike_deg", float, "Angle to the counter-examples", "From the nearest of them.", "°"),
+    ),
+    {"": "#ff00c8"},
+)
+PROPOSED_CLICKS = Layer(
+    "proposed_clicks",
+    "Point",
+    "The places where a label would teach most.",
+    (
+        Field("rank", int, "Rank", "1 would teach most."),
+        Field("class", str, "Class", "What is there. Leave it empty if you cannot tell.", editable=True),
     ),
     {"": "#ff00c8"},
 )
