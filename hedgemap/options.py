@@ -132,6 +132,7 @@ class Options:
         tile_size: How many metres are traced at once. It never changes the result.
         workers: How many local Dask workers to start. By default one for each core, or none for a small job.
         scheduler: The address or `Client` of a Dask cluster to use instead.
+        work: A folder or `s3://` prefix that all the workers reach, for their work. By default, the output's.
         overwrite: Whether to replace an existing output.
         skip_unreadable: Whether to leave broken files out, as holes in the coverage.
         progress: Called with a stage's name, how many of its tasks are done, and how many it has.
@@ -145,6 +146,7 @@ class Options:
     tile_size: float | None = None
     workers: int | None = None
     scheduler: "str | Client | None" = None
+    work: PathLike | None = None
     overwrite: bool = False
     skip_unreadable: bool = False
     progress: Progress | None = None

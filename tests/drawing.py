@@ -14,6 +14,7 @@ from shapely import affinity
 
 import hedgemap
 from hedgemap.geopackage.database import spatial_database
+from hedgemap.geopackage.reader import Inventory
 
 CRS = "EPSG:27700"
 CORNER = np.array([400_000.0, 200_000.0])
@@ -91,6 +92,17 @@ def assert_same(first, second):
     for name in first:
         assert_geodataframe_equal(first[name], second[name])
         assert first[name].geometry.to_wkb().tolist() == second[name].geometry.to_wkb().tolist()
+
+
+def rows_of(inventory):
+    """Each layer of a GeoPackage or a folder, in an order that does not depend on how it is stored."""
+    source, found = Inventory(inventory), {}
+    for layer in source.known_layers():
+        names = [*layer.names, *(column.name for column in source.own_columns(layer.name))]
+        rows = source.read(layer.name, names)
+        rows = rows.assign(geometry=shapely.to_wkb(rows.geometry.to_numpy(), hex=True)).astype(object)
+        found[layer.name] = sorted(rows.where(rows.notna(), None).to_dict("records"), key=lambda row: row["geometry"])
+    return found
 
 
 def areas(layer):

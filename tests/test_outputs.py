@@ -18,7 +18,7 @@ import hedgemap
 from drawing import CORNER, assert_same, burn, disc, layers, place, posed, rectangle, vectorise, write
 from hedgemap import HedgemapError, Masks, Options
 from hedgemap.engine.cluster import Cluster
-from hedgemap.mapping import drawing, tracing
+from hedgemap.mapping import tracing, writing
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_a_full_disk_is_named_and_the_work_is_kept(tmp_path, masks, drawn, monke
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(drawing, "write_geopackage", full)
+        patch.setattr(writing, "write_geopackage", full)
         with pytest.raises(HedgemapError, match="is full"):
             hedgemap.vectorise(masks, tmp_path / "out.gpkg")
     hedgemap.vectorise(masks, tmp_path / "out.gpkg")

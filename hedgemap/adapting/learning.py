@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from hedgemap.model.learners import features
 from hedgemap.model.learners.learner_file import save_learner
 from hedgemap.options import Labels, Options, Survey
 from hedgemap.outputs import named
-from hedgemap.paths import PathLike, Paths
+from hedgemap.paths import Location, PathLike, Paths
 from hedgemap.sources.delivery import Delivery, Role, open_survey
 
 MOST_BLOCKS = 2000
@@ -32,7 +31,7 @@ _RANDOM_PIXELS, _LEAST_PER_BLOCK = 4000, 60
 
 @dataclass(frozen=True)
 class Learnt:
-    path: Path
+    path: Location
     assessments: dict[str, Assessment]
     """For the `ground`, and for `woody` and `building` if they were labelled."""
 

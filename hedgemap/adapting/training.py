@@ -3,7 +3,6 @@
 import logging
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import pandas as pd
 
@@ -18,7 +17,7 @@ from hedgemap.mapping import elevation, segmentation
 from hedgemap.model.devices import needs_torch
 from hedgemap.options import Labels, Options, Survey, Training
 from hedgemap.outputs import named
-from hedgemap.paths import PathLike, Paths
+from hedgemap.paths import Location, PathLike, Paths
 from hedgemap.sources.delivery import Delivery, open_survey
 from hedgemap.sources.heights import Heights
 from hedgemap.sources.mosaic import Mosaic
@@ -28,7 +27,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Trained:
-    path: Path
+    path: Location
     scores: pd.DataFrame
     """By class, on the held-out blocks: `f1_before`, `f1_after` and `reference_ha`."""
     trained_blocks: int

@@ -34,6 +34,7 @@ from hedgemap.geopackage.schema import REVIEWED
 from hedgemap.geopackage.seal import seal
 from hedgemap.geopackage.writer import add_layers, record, signature
 from hedgemap.land import ReadHeight
+from hedgemap.paths import Location
 from hedgemap.sources.crs import transformer
 
 
@@ -56,7 +57,7 @@ def write_corrected(
     base: Inventory,
     rounds: list[list[Edit]],
     path: Path,
-    destination: Path,
+    destination: Location,
     read_height: ReadHeight | None = None,
 ) -> int:
     """Correct a copy of `base` at `path`, to be moved to `destination`. Returns how many edits found nothing."""
@@ -76,7 +77,7 @@ def write_corrected(
     return unmatched
 
 
-def begin_copy(base: Inventory, path: Path, destination: Path, corrects: str) -> Inventory:
+def begin_copy(base: Inventory, path: Path, destination: Location, corrects: str) -> Inventory:
     """A copy at `path` with an id of its own and every column, to be changed and then moved to `destination`."""
     copy_database(base.path, path)
     if REVIEWS.name not in base.layers:
@@ -85,7 +86,7 @@ def begin_copy(base: Inventory, path: Path, destination: Path, corrects: str) ->
         add_later_columns(path, layer, base.columns(layer.name))
     stamp = signature("audit apply")
     facts = {"id": stamp["id"], "corrected": stamp["created"], "corrects": corrects, "runs": base.runs}
-    backdrop = moved(base.fact("backdrop"), base.path, destination)
+    backdrop = moved(base.fact("backdrop"), base.location, destination)
     record(path, facts | {"layers": sorted({*base.layers, REVIEWS.name}), "backdrop": backdrop})
     return Inventory(path)
 

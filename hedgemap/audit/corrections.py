@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import shapely
 
@@ -18,13 +17,13 @@ from hedgemap.land import ReadHeight
 from hedgemap.mapping import elevation
 from hedgemap.options import Options, Survey
 from hedgemap.outputs import named
-from hedgemap.paths import PathLike
+from hedgemap.paths import Location, PathLike
 from hedgemap.sources.delivery import Delivery, open_survey
 
 
 @dataclass(frozen=True)
 class Applied:
-    path: Path
+    path: Location
     reviews: dict[str, int]
     """How many features were accepted, rejected, reclassified, reshaped, drawn, only noted, or surveyed."""
     unmatched: int
@@ -60,20 +59,23 @@ def audit_apply(
     """
     options, source, path = options or Options(), Inventory(inventory), named(output, ".gpkg")
     base = Inventory(onto) if onto else source
-    with start_job([path], replace(options, crs=base.crs), [source.path, base.path], source.provenance["id"]) as job:
+    source.check_editable()
+    base.check_editable()
+    with start_job([path], replace(options, crs=base.crs), [inventory, base.location], source.provenance["id"]) as job:
         if not (rounds := rounds_for(source, base)):
-            raise InputError(f"{source.path} has no edits to apply. Give verdicts, or reshape or draw, and save.")
+            raise InputError(f"{source.location} has no edits to apply. Give verdicts, or reshape or draw, and save.")
         if onto and read_edits(base):
             raise InputError(
-                f"{base.path} has edits of its own. Apply them, and give {parameter('onto')} the corrected file."
+                f"{base.location} has edits of its own. Apply them, and give {parameter('onto')} the corrected file."
             )
         read_height = None
         if heights:
             opened = partial(open_survey, heights, job.options)
             read_height = job.carry_out(opened, partial(_heights, job, rounds))
         unmatched = write_corrected(source, base, rounds, job.staged(path), path, read_height)
+        conflicts = count_conflicts(Inventory(job.staged(path)))
     sorts = Counter(edit.review or ("surveyed" if edit.surveyed else "noted") for edits in rounds for edit in edits)
-    return Applied(path, dict(sorts), unmatched, count_conflicts(Inventory(path)))
+    return Applied(path, dict(sorts), unmatched, conflicts)
 
 
 def _heights(job: Job, rounds: list[list[Edit]], delivery: Delivery) -> ReadHeight:

@@ -49,11 +49,11 @@ def audit_estimate(inventory: PathLike, *, unfinished: bool = False) -> Estimate
     """
     source = Inventory(inventory)
     if "sample" not in source.provenance:
-        raise InputError(f"{source.path} has no sample. Draw one with `hedgemap audit sample`.")
+        raise InputError(f"{source.location} has no sample. Draw one with `hedgemap audit sample`.")
     result = estimates_of(source)
     if not (result.overall or result.hedgerow_m or unfinished):
         raise InputError(
-            f"{source.path} gives no estimate yet. {' '.join(result.cautions)} Open its sample project in QGIS."
+            f"{source.location} gives no estimate yet. {' '.join(result.cautions)} Open its sample project in QGIS."
         )
     return result
 
@@ -70,7 +70,7 @@ def estimates_of(source: Inventory) -> Estimates:
     answers = points.answer.dropna().map(tidy).loc[lambda typed: typed != ""]
     if len(strange := answers[~answers.isin([*design["classes"], OPEN])]):
         raise InputError(
-            f"In {source.path}, sample point {strange.index[0]} has the answer {strange.iloc[0]!r}. "
+            f"In {source.location}, sample point {strange.index[0]} has the answer {strange.iloc[0]!r}. "
             f"Choose from {', '.join(design['classes'])}."
         )
     result.points = len(answers)
@@ -107,12 +107,12 @@ def sample_answers(source: Inventory, layer: str, column: str) -> pd.DataFrame:
     rows = rows.set_index(pd.to_numeric(rows.number, errors="coerce")).loc[lambda table: table.index.isin(drawn.index)]
     if rows.index.has_duplicates:
         twice = rows.index[rows.index.duplicated()][0]
-        raise InputError(f"In {source.path}, {layer} has number {twice:g} twice. Delete the copy.")
+        raise InputError(f"In {source.location}, {layer} has number {twice:g} twice. Delete the copy.")
     moved = shapely.hausdorff_distance(rows.geometry.to_numpy(), drawn.geometry[rows.index].to_numpy()) > _MOVED_M
     if moved.any():
         raise InputError(
-            f"In {source.path}, number {rows.index[moved][0]:g} of {layer} was moved, which would bias the estimate. "
-            "Move it back, or delete it."
+            f"In {source.location}, number {rows.index[moved][0]:g} of {layer} was moved, which would bias the "
+            "estimate. Move it back, or delete it."
         )
     return drawn.assign(**{column: rows[column]})
 

@@ -67,6 +67,8 @@ class Edit:
 
 def has_waiting_edits(source: Inventory) -> bool:
     """Whether a reviewer has done anything that `audit apply` has yet to act on."""
+    if source.is_folder:
+        return False
     for layer in (source.schema[name] for name in REVIEWED if name in source.layers):
         if can_tell_changes(source.path, layer, columns := source.columns(layer.name)):
             if changed_rows(source.path, layer):
@@ -94,7 +96,7 @@ def read_edits(source: Inventory) -> list[Edit]:
                 edit = _edit(source, layer, was, row, forms)
             except InputError as error:
                 name = _text(row.feature_id) or f"row {number}"
-                raise InputError(f"In {source.path}, {layer.name} {name} {error}") from None
+                raise InputError(f"In {source.location}, {layer.name} {name} {error}") from None
             edits.append(_with_garden_status(edit, row, number in gardens))
         # Deleted rows, and those whose shape was deleted or has collapsed.
         edits += [

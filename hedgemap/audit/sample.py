@@ -19,7 +19,7 @@ from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.seal import edited_tables, seal
 from hedgemap.geopackage.writer import add_layers, record, to_arrow
 from hedgemap.outputs import amended, named, staged
-from hedgemap.paths import PathLike
+from hedgemap.paths import Location, PathLike
 
 MOST = 20_000
 _SHARED_TABLES = ("layer_styles", "qgis_projects")
@@ -27,7 +27,7 @@ _SHARED_TABLES = ("layer_styles", "qgis_projects")
 
 @dataclass(frozen=True)
 class Sample:
-    path: Path
+    path: Location
     points: int
     squares: int
     queue: int
@@ -66,10 +66,11 @@ def audit_sample(
     if seed < 0:
         raise InputError(f"{parameter('seed')} is {seed}. Give 0 or more.")
     source = Inventory(inventory)
+    source.check_editable()
     if output is None:
-        with amended(source.path) as copy:
+        with amended(source.location) as copy:
             _check_replaceable(source, overwrite)
-            return Sample(source.path, *_add_sample(source, copy, source.path, points, squares, queue, seed))
+            return Sample(source.location, *_add_sample(source, copy, source.location, points, squares, queue, seed))
     path = named(output, ".gpkg")
     with staged(path, overwrite, [inventory]) as copy:
         copy_database(source.path, copy)
@@ -80,21 +81,21 @@ def _check_replaceable(source: Inventory, overwrite: bool) -> None:
     edited = edited_tables(source.path, SAMPLE_LAYERS)
     if "sample" not in source.provenance:
         if edited:
-            raise OutputError(f"{source.path} has a layer of your own called {min(edited)}. Rename it, or give -o.")
+            raise OutputError(f"{source.location} has a layer of your own called {min(edited)}. Rename it, or give -o.")
     elif edited or "corrects" in source.provenance:
         raise OutputError(
-            f"{source.path} has a sample or queue that may hold a reviewer's answers, for `audit estimate` and "
+            f"{source.location} has a sample or queue that may hold a reviewer's answers, for `audit estimate` and "
             "`audit apply`. Put a new one in a copy, with -o."
         )
     elif not overwrite:
         raise OutputError(
-            f"{source.path} already has a sample. "
+            f"{source.location} already has a sample. "
             f"Draw another with {parameter('overwrite')}, or in a copy with {parameter('output')}."
         )
 
 
 def _add_sample(
-    source: Inventory, path: Path, destination: Path, points: int, squares: int, queue: int, seed: int
+    source: Inventory, path: Path, destination: Location, points: int, squares: int, queue: int, seed: int
 ) -> tuple[int, int, int]:
     rng = np.random.default_rng(seed)
     candidates, areas_m2 = sampling.classed_points(source, rng)
@@ -127,7 +128,7 @@ def _add_sample(
         "squares": pd.Series(strata).value_counts().to_dict(),
         "mapped_m": mapped_m,
     }
-    backdrop = moved(source.fact("backdrop"), source.path, destination)
+    backdrop = moved(source.fact("backdrop"), source.location, destination)
     record(path, {"sample": design, "layers": sorted(source.layers | set(tables)), "backdrop": backdrop})
     embed_projects(Inventory(path))
     seal(path, [*tables, *untouched])

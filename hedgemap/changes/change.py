@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import pandas as pd
 import pyarrow as pa
 import shapely
 
 from hedgemap.audit.applying import as_reviewed
+from hedgemap.buckets import Stamp
 from hedgemap.changes.comparison import compare
 from hedgemap.changes.existing_map import TOLERANCE_M, ExistingMap, compare_with_map, id_links, with_old_ids
 from hedgemap.changes.heights import PAIR, height_changes
@@ -20,6 +22,7 @@ from hedgemap.engine.store import Result
 from hedgemap.engine.tiling import covering_blocks
 from hedgemap.errors import InputError, check_metres, parameter
 from hedgemap.geopackage.backdrop import moved
+from hedgemap.geopackage.partitions import MANIFEST
 from hedgemap.geopackage.queries import SET_APART
 from hedgemap.geopackage.reader import Inventory, is_from_hedgemap
 from hedgemap.geopackage.result_schema import AREA_CHANGES, CHANGES, ID_LINKS, MAP_CHANGES, MATCHED_HEDGEROWS
@@ -28,10 +31,9 @@ from hedgemap.geopackage.writer import signature, to_arrow, write_geopackage
 from hedgemap.grid import SQUARE_M, Grid
 from hedgemap.options import Options
 from hedgemap.outputs import named, staged
-from hedgemap.paths import PathLike
+from hedgemap.paths import Location, PathLike, copy_files, names_within, stamp
 from hedgemap.sources.areas import Region
 from hedgemap.sources.crs import parse_crs
-from hedgemap.sources.files import stamp
 
 _CPU_S_PER_SQUARE = 1.0
 _LEAST_LINK_M2 = 2
@@ -40,7 +42,7 @@ _IDS = ["old_id", "new_id"]
 
 @dataclass(frozen=True)
 class Change:
-    path: Path
+    path: Location
     length_m: dict[str, float]
     """Of hedgerow, by what became of it."""
     among_buildings_m: dict[str, float]
@@ -61,9 +63,9 @@ class Change:
 
 @dataclass(frozen=True)
 class CompareSquare:
-    old: Path
-    new: Path
-    stamps: tuple[tuple[int, ...], ...]
+    old: Location
+    new: Location
+    stamps: tuple[Stamp, ...]
     square: Grid
 
     def run(self, result: Result) -> None:
@@ -111,7 +113,7 @@ def change(
     return _between_inventories(old, new, path, options)
 
 
-def _against_map(old: ExistingMap, new: Inventory, tolerance_m: float, draft: Path, path: Path) -> Change:
+def _against_map(old: ExistingMap, new: Inventory, tolerance_m: float, draft: Path, path: Location) -> Change:
     stretches, shift_m = compare_with_map(old, new, tolerance_m)
     links = id_links(stretches)
     facts: dict[str, Any] = {
@@ -122,7 +124,7 @@ def _against_map(old: ExistingMap, new: Inventory, tolerance_m: float, draft: Pa
         "cautions": old.cautions,
     }
     provenance = signature("change") | facts | {"inputs": {"old": [old.name], "new": [new.path.name]}}
-    provenance |= {"tolerance_m": tolerance_m, "backdrop": moved(new.fact("backdrop"), new.path, path)}
+    provenance |= {"tolerance_m": tolerance_m, "backdrop": moved(new.fact("backdrop"), new.location, path)}
     rows: dict[str, Iterable[pd.DataFrame]] = {
         MAP_CHANGES.name: [stretches],
         MATCHED_HEDGEROWS.name: with_old_ids(new, links),
@@ -144,14 +146,14 @@ def _against_map(old: ExistingMap, new: Inventory, tolerance_m: float, draft: Pa
     return Change(path, totals_m("", CHANGES), area_m2={}, status_m=totals_m("", MAP_CHANGES), **facts)
 
 
-def _between_inventories(old: PathLike, new: PathLike, path: Path, options: Options) -> Change:
+def _between_inventories(old: PathLike, new: PathLike, path: Location, options: Options) -> Change:
     before = Inventory(old)
     after = Inventory(new, before.crs)
     mine, theirs = shapely.STRtree(after.surveyed).query(before.surveyed, "intersects")
     shared = shapely.intersection(before.surveyed[mine], after.surveyed[theirs])
     shared = shared[shapely.area(shared) > 0]
     if not len(shared):
-        raise InputError(f"{before.path} and {after.path} share no land. Give two inventories of the same place.")
+        raise InputError(f"{before.location} and {after.location} share no land. Give two of the same place.")
     both_m2, either_m2 = (float(shapely.area(land).sum()) for land in (shared, [*before.surveyed, *after.surveyed]))
 
     with start_job([path], options, [old, new]) as job:
@@ -166,7 +168,7 @@ def _between_inventories(old: PathLike, new: PathLike, path: Path, options: Opti
             "cautions": unlike_surveys(before, after),
         }
         provenance = signature("change") | facts | {"inputs": {"old": [before.path.name], "new": [after.path.name]}}
-        provenance["backdrop"] = moved(after.fact("backdrop"), after.path, path)
+        provenance["backdrop"] = moved(after.fact("backdrop"), after.location, path)
         write_geopackage(job.staged(path), before.crs, [CHANGES, AREA_CHANGES, ID_LINKS], findings.tables, provenance)
     facts |= {f"{name}_m": findings.length_m[name] for name in SET_APART}
     return Change(path, findings.length_m[""], area_m2=dict(findings.area_m2), **facts)
@@ -174,10 +176,20 @@ def _between_inventories(old: PathLike, new: PathLike, path: Path, options: Opti
 
 def _compare(job: Job, before: Inventory, after: Inventory, squares: list[Grid]) -> list[Result]:
     with as_reviewed(before, job.engine.folder) as old, as_reviewed(after, job.engine.folder) as new:
-        paths = old.path.absolute(), new.path.absolute()
+        paths = _for_workers(job, old), _for_workers(job, new)
+        stamps = tuple(stamp(path / MANIFEST if path.is_dir() else path) for path in paths)
         job.engine.expect(len(squares) * _CPU_S_PER_SQUARE)
-        tasks = (CompareSquare(*paths, tuple(map(stamp, paths)), square) for square in squares)
+        tasks = (CompareSquare(*paths, stamps, square) for square in squares)
         return job.engine.run("Comparing", tasks, len(squares))
+
+
+def _for_workers(job: Job, reviewed: Inventory) -> Location:
+    """Workers that need a place of their own for their work may not see this machine's files."""
+    if not isinstance(reviewed.location, Path) or (isinstance(job.shared, Path) and not job.options.work):
+        return reviewed.location.absolute()
+    copy = job.shared / uuid4().hex / reviewed.location.name
+    copy_files(reviewed.location, copy, names_within(reviewed.location) or [""])
+    return copy
 
 
 class _Findings:

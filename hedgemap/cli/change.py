@@ -22,6 +22,7 @@ def change(
     input_crs: o.InputCrs = None,
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
+    work: o.Work = None,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Find what was lost, gained, grown and cut since an earlier inventory, or a map of your own."""

@@ -1,6 +1,5 @@
 """`hedgemap export`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -12,7 +11,7 @@ from hedgemap.cli import options as o
 def export(
     inventory: o.Inventory,
     output: Annotated[
-        Path, Option("--output", "-o", metavar="OUT", help="A .parquet, .zip, .gdb or .xlsx; a .gpkg for bng.")
+        str, Option("--output", "-o", metavar="OUT", help="A .parquet, .zip, .gdb or .xlsx; a .gpkg for bng.")
     ],
     format: Annotated[
         str | None, Option(metavar="NAME", help="geoparquet, shapefile, filegdb, xlsx or bng. [default: by the name]")

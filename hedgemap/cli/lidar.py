@@ -20,6 +20,7 @@ def lidar(
     input_crs: o.InputCrs = None,
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
+    work: o.Work = None,
     skip_unreadable: o.SkipUnreadable = False,
     overwrite: o.Overwrite = False,
 ) -> None:

@@ -11,7 +11,7 @@ from hedgemap.cli import options as o
 
 def map(
     context: Context,
-    output: o.Output,
+    output: o.InventoryOutput,
     model: o.Model = None,
     device: o.Device = "auto",
     rasters: Annotated[Path | None, Option(metavar="DIR", help="Keep the probabilities here, as COGs.")] = None,
@@ -38,6 +38,7 @@ def map(
     tile_size: o.TileSize = None,
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
+    work: o.Work = None,
     skip_unreadable: o.SkipUnreadable = False,
     overwrite: o.Overwrite = False,
 ) -> None:
@@ -53,7 +54,7 @@ def map(
 def vectorise(
     context: Context,
     woody: Annotated[list[str], Option(metavar="P", help="A mask or probability raster of canopy.")],
-    output: o.Output,
+    output: o.InventoryOutput,
     wall: Annotated[list[str] | None, Option(metavar="P", help="The same of walls and banks.")] = None,
     woody_band: Annotated[
         list[int] | None, Option(metavar="N", help="Repeat it to use the highest of several.")
@@ -76,6 +77,7 @@ def vectorise(
     tile_size: o.TileSize = None,
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
+    work: o.Work = None,
     skip_unreadable: o.SkipUnreadable = False,
     overwrite: o.Overwrite = False,
 ) -> None:

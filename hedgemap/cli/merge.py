@@ -15,7 +15,7 @@ def merge(
         list[Path],
         Argument(metavar="A.gpkg B.gpkg ...", help="Oldest first. A later one replaces any land they share."),
     ],
-    output: o.Output,
+    output: o.InventoryOutput,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Make one inventory from neighbouring blocks, later surveys or several reviewers' copies."""

@@ -48,13 +48,19 @@ TileSize = Annotated[
 ]
 Workers = Annotated[int | None, Option(metavar="N", help="Local Dask workers. [default: one for each core]")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Use this Dask cluster.")]
+Work = Annotated[
+    str | None, Option(metavar="DIR", help="Where workers keep their work, e.g. s3://bucket. [default: by the output]")
+]
 SkipUnreadable = Annotated[bool, Option("--skip-unreadable", help="Leave broken files out, as holes in the coverage.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.")]
 
-Output = Annotated[Path, Option("--output", "-o", metavar="OUT.gpkg", help="The GeoPackage to write.")]
+Output = Annotated[str, Option("--output", "-o", metavar="OUT.gpkg", help="The GeoPackage to write.")]
+InventoryOutput = Annotated[
+    str, Option("--output", "-o", metavar="OUT", help="A .gpkg to write or, with no ending, a folder of GeoParquet.")
+]
 ModelOutput = Annotated[Path, Option("--output", "-o", metavar="OUT.safetensors", help="The model to write.")]
-TableOutput = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="A .csv or .gpkg to write.")]
-Inventory = Annotated[Path, Argument(metavar="INVENTORY", help="A GeoPackage made by map or vectorise.")]
+TableOutput = Annotated[str | None, Option("--output", "-o", metavar="FILE", help="A .csv or .gpkg to write.")]
+Inventory = Annotated[Path, Argument(metavar="INVENTORY", help="A GeoPackage or folder made by map or vectorise.")]
 Model = Annotated[Path | None, Option(metavar="PATH", help="Use this model, not the bundled one.")]
 Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, or auto for a GPU if there is one.")]
 Seed = Annotated[int, Option(metavar="N", min=0, help="The same seed gives the same result.")]

@@ -33,7 +33,7 @@ def summarise(
 
 def report(
     inventory: o.Inventory,
-    output: Annotated[Path, Option("--output", "-o", metavar="OUT.html", help="The page to write.")],
+    output: Annotated[str, Option("--output", "-o", metavar="OUT.html", help="The page to write.")],
     title: Annotated[str | None, Option(metavar="TEXT", help="The heading.")] = None,
     parcels: Annotated[
         Path | None, Option(metavar="FILE", help="Fields. Gives each holding its maps, schedule and planting.")

@@ -26,7 +26,7 @@ from hedgemap.model.directions import false_colour
 from hedgemap.model.inputs import EMBEDDING_SIZE, PATCH_M
 from hedgemap.options import Options, Survey
 from hedgemap.outputs import named
-from hedgemap.paths import PathLike
+from hedgemap.paths import Location, PathLike
 from hedgemap.sources.delivery import Delivery, open_survey
 
 _ONE, _NO_DATA, _PREVIEW_PIXELS = 127, -128, 1500
@@ -51,7 +51,7 @@ def embed(
     *,
     model: PathLike | None = None,
     device: str = "auto",
-) -> list[Path]:
+) -> list[Location]:
     """Describe each 8 m patch of a survey as a unit vector, so that places and years can be compared.
 
     Args:
@@ -71,7 +71,7 @@ def embed(
     outputs = [path, path.with_name(f"{path.stem}_preview.png")]
     with start_job(outputs, options) as job:
 
-        def stages(delivery: Delivery) -> list[Path]:
+        def stages(delivery: Delivery) -> list[Location]:
             job.engine.expect(costs.map_cpu_s(delivery) - costs.vectorise_cpu_s(delivery))
             heights = elevation.prepare_heights(delivery, job.engine, job.settings)
             blocks = covering_blocks(Grid(delivery.crs, PIXEL_M), BLOCK_PIXELS, delivery.extent, delivery.region)

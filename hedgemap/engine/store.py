@@ -1,11 +1,14 @@
 """Where tasks' results are kept. All reading and writing of them goes through here."""
 
 import hashlib
+import io
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -16,32 +19,38 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from hedgemap import __version__
+from hedgemap.buckets import Download, ObjectPath, downloaded, in_parallel
 from hedgemap.engine.tiffs import encode_copy, encode_tile
-from hedgemap.errors import HedgemapError
+from hedgemap.errors import HedgemapError, parameter
 from hedgemap.grid import Grid
-from hedgemap.sources.files import File, stamp
+from hedgemap.paths import Location, names_within, stamp
+from hedgemap.sources.files import File
+
+_WHOLE = "whole"
+"""A store cannot rename a folder, so this object is written after the rest of a result."""
 
 
 @dataclass(frozen=True)
 class Result:
     """What one task made: named arrays, tables and rasters. It is only an address, so later tasks can hold it."""
 
-    _folder: Path
+    _folder: Location
 
     def write_arrays(self, name: str, **arrays: np.ndarray) -> None:
-        np.savez(self._folder / f"{name}.npz", allow_pickle=False, **arrays)
+        np.savez(self.local_folder() / f"{name}.npz", allow_pickle=False, **arrays)
 
     def read_arrays(self, name: str, *only: str) -> dict[str, np.ndarray]:
         """The arrays that were written under a name: all of them, or `only` some."""
-        with np.load(self._folder / f"{name}.npz") as stored:
+        with np.load(self._source(f"{name}.npz")) as stored:
             return {key: stored[key] for key in only or stored}
 
     def write_table(self, name: str, table: pa.Table) -> None:
-        with (self._folder / f"{name}.arrow").open("wb") as file, pa.ipc.new_file(file, table.schema) as writer:
+        path = self.local_folder() / f"{name}.arrow"
+        with path.open("wb") as file, pa.ipc.new_file(file, table.schema) as writer:
             writer.write_table(table)
 
     def read_table(self, name: str) -> pa.Table:
-        with pa.ipc.open_file(str(self._folder / f"{name}.arrow")) as reader:
+        with pa.ipc.open_file(self._source(f"{name}.arrow")) as reader:
             return reader.read_all()
 
     def write_frame(self, name: str, frame: pd.DataFrame) -> None:
@@ -66,7 +75,7 @@ class Result:
 
     def read_raster(self, name: str, part: tuple[slice, slice]) -> np.ndarray:
         """Every band of some rows and columns."""
-        with rasterio.open(self._folder / f"{name}.tif") as raster:
+        with rasterio.open(self._source(f"{name}.tif")) as raster:
             return raster.read(window=Window.from_slices(*part))
 
     def has_raster(self, name: str) -> bool:
@@ -75,18 +84,33 @@ class Result:
     def raster_file(self, name: str) -> File:
         """A raster, to be read as a user's own files are."""
         path = self._folder / f"{name}.tif"
-        return File(str(path), stamp=stamp(path))
+        return File(str(path), stamp=stamp(path), sidecars=())
 
     def local_folder(self) -> Path:
-        """The result as a folder on this machine, for a library that keeps files of its own."""
-        return self._folder
+        """The result as a folder on this machine, for a library that keeps files of its own. A draft always is one."""
+        return self._folder if isinstance(self._folder, Path) else self._download.folder
+
+    @cached_property
+    def _download(self) -> Download:
+        assert isinstance(self._folder, ObjectPath)
+        return downloaded(self._folder, self._folder.files())
+
+    def _source(self, name: str) -> str | IO[bytes]:
+        path = self._folder / name
+        return str(path) if isinstance(path, Path) else io.BytesIO(_fetched(path))
+
+
+@lru_cache(maxsize=16)
+def _fetched(path: ObjectPath) -> bytes:
+    """Neighbouring tasks read the same results, which never change."""
+    return path.read_bytes()
 
 
 @dataclass(frozen=True)
 class Store:
-    """The results of one run, in a folder that every worker can reach."""
+    """The results of one run, in a folder or under a prefix that every worker can reach."""
 
-    _folder: Path
+    _folder: Location
 
     def result_of(self, task: object) -> Result:
         """Where a task's result is or will be: a name made from all that the task depends on."""
@@ -94,17 +118,26 @@ class Store:
         return Result(self._folder / f"{type(task).__name__}-{digest}")
 
     def holds(self, result: Result) -> bool:
-        return result._folder.exists()
+        folder = result._folder
+        return (folder if isinstance(folder, Path) else folder / _WHOLE).exists()
 
     @contextmanager
     def writing(self, result: Result) -> Iterator[Result]:
         """A draft to write in, which becomes the result only once it is whole."""
-        if not self._folder.is_dir():
+        home = result._folder
+        if isinstance(home, ObjectPath):
+            with tempfile.TemporaryDirectory(prefix="hedgemap-") as scratch:
+                yield Result(draft := Path(scratch))
+                if not self.holds(result):
+                    in_parallel(lambda name: (home / name).copy_from(draft / name), names_within(draft))
+                    (home / _WHOLE).write_bytes(b"")
+            return
+        if not home.parent.is_dir():
             raise HedgemapError(
-                f"A worker cannot see {self._folder}. Put the output on a disk that every worker shares."
+                f"A worker cannot see {home.parent}. Give {parameter('work')} a disk that every worker shares, "
+                "or object storage."
             )
-        draft = Path(tempfile.mkdtemp(".partial", dir=self._folder))
-        yield Result(draft)
+        yield Result(draft := Path(tempfile.mkdtemp(".partial", dir=home.parent)))
         # A worker that was given up for dead may have finished the task after all.
         if not self.holds(result):
-            draft.rename(result._folder)
+            draft.rename(home)

@@ -14,6 +14,7 @@ from dask.system import CPU_COUNT
 from hedgemap.engine.store import Result, Store
 from hedgemap.errors import InputError, parameter
 from hedgemap.options import Options
+from hedgemap.paths import Location
 
 if TYPE_CHECKING:
     from hedgemap.engine.cluster import Cluster
@@ -30,13 +31,13 @@ class Task(Protocol):
 
 
 class Engine(ExitStack):
-    def __init__(self, folder: Path, options: Options) -> None:
+    def __init__(self, folder: Path, options: Options, shared: Location | None = None) -> None:
         super().__init__()
         if options.workers is not None and options.workers < 1:
             raise InputError(f"{parameter('workers')} is {options.workers}. Give 1 or more.")
         self.folder = folder
         """For this machine's own scratch files. Tasks' results go in the store."""
-        self.store = Store(folder)
+        self.store = Store(shared or folder)
         self.options = options
         self._distributed = bool(options.workers or options.scheduler)
 

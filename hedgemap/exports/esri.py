@@ -10,7 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgemap.exports.tables import GEOMETRY, ExportedLayer
+from hedgemap.exports.tables import ExportedLayer
+from hedgemap.geopackage.geoparquet import GEOMETRY
 from hedgemap.geopackage.writer import write_tables
 from hedgemap.totals.spreadsheets import write_csv
 

@@ -12,11 +12,11 @@ from hedgemap.audit.applying import as_reviewed
 from hedgemap.errors import InputError, OutputError, parameter
 from hedgemap.exports.bng import write_bng
 from hedgemap.exports.esri import write_geodatabase, write_shapefiles
-from hedgemap.exports.geoparquet import write_geoparquet
 from hedgemap.exports.tables import ExportedLayer
+from hedgemap.geopackage.geoparquet import write_geoparquet
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.outputs import named, staged
-from hedgemap.paths import PathLike, check_vector_path
+from hedgemap.paths import Location, PathLike, check_vector_path
 from hedgemap.totals.spreadsheets import beside, write_workbook
 from hedgemap.totals.summary import zone_totals
 from hedgemap.totals.zones import NO_ZONES
@@ -26,7 +26,7 @@ SUFFIXES = {"geoparquet": ".parquet", "shapefile": ".zip", "filegdb": ".gdb", "x
 
 @dataclass(frozen=True)
 class Exported:
-    paths: list[Path]
+    paths: list[Location]
     units: pd.DataFrame | None = None
     """For `bng`, a row for each hedgerow, with its `units_low` and `units_high`."""
 
@@ -66,14 +66,14 @@ def export(
             return Exported(paths, write_bng(drafts[0], reviewed))
         if format == "geoparquet":
             for draft, one in zip(drafts, layers, strict=True):
-                write_geoparquet(draft, one)
+                write_geoparquet(draft, one.schema, one.tables(), source.crs)
         else:
             writers = {"shapefile": write_shapefiles, "filegdb": write_geodatabase, "xlsx": _write_workbook}
             writers[format](drafts[0], layers)
     return Exported(paths)
 
 
-def _format(asked: str | None, output: PathLike) -> tuple[str, Path]:
+def _format(asked: str | None, output: PathLike) -> tuple[str, Location]:
     if asked is None:
         by_suffix = {suffix: name for name, suffix in SUFFIXES.items() if name != "bng"}
         if not (asked := by_suffix.get(Path(output).suffix.lower())):
@@ -96,7 +96,7 @@ def _layers(source: Inventory, asked: list[str], format: str) -> list[str]:
         raise InputError(f"{parameter('format', 'bng')} has layers of its own. Leave out {parameter('layer')}.")
     if unknown := [name for name in asked if name not in mapped]:
         raise InputError(
-            f"{source.path} has no layer {unknown[0]}. Give {parameter('layer')} any of: {', '.join(mapped)}."
+            f"{source.location} has no layer {unknown[0]}. Give {parameter('layer')} any of: {', '.join(mapped)}."
         )
     return list(dict.fromkeys(asked)) or mapped
 

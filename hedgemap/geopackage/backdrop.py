@@ -2,6 +2,7 @@
 
 import logging
 import os
+import posixpath
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 
 from hedgemap.errors import InputError
 from hedgemap.grid import Grid
+from hedgemap.paths import Location
 from hedgemap.sources import imagery
 from hedgemap.sources.delivery import Delivery
 from hedgemap.sources.elevation import ElevationDecoder
@@ -33,7 +35,7 @@ class Backdrop(TypedDict):
     white: float
 
 
-def describe_backdrop(delivery: Delivery, geopackage: Path) -> list[Backdrop]:
+def describe_backdrop(delivery: Delivery, geopackage: Location) -> list[Backdrop]:
     """The imagery, or else the heights. A URL with a query or a password may be secret, and is left out."""
     sheets = (delivery.imagery or delivery.heights.above).sheets
     if len(sheets) > MOST_FILES:
@@ -42,7 +44,7 @@ def describe_backdrop(delivery: Delivery, geopackage: Path) -> list[Backdrop]:
     described = []
     for sheet in sheets:
         file, decoder = sheet.raster.file, sheet.decoder
-        if not (file.is_url and (urlsplit(file.location).query or "@" in urlsplit(file.location).netloc)):
+        if not (file.is_on_web and (urlsplit(file.location).query or "@" in urlsplit(file.location).netloc)):
             bands, white = (decoder.bands, decoder.white) if isinstance(decoder, ImageDecoder) else ((1,), 0)
             location = file.location if file.is_url else _relative(Path(file.location), geopackage)
             described.append(
@@ -50,18 +52,19 @@ def describe_backdrop(delivery: Delivery, geopackage: Path) -> list[Backdrop]:
                     location=location, member=file.member, crs=sheet.raster.crs, bands=list(bands), white=float(white)
                 )
             )
-    return described
+    return [one for one in described if one["location"]]
 
 
-def moved(backdrop: list[Backdrop], source: Path, target: Path) -> list[Backdrop]:
+def moved(backdrop: list[Backdrop], source: Location, target: Location) -> list[Backdrop]:
     """The backdrop of one GeoPackage, for another."""
-    return [
+    placed = [
         one if File(one["location"]).is_url else one | {"location": _relative(source.parent / one["location"], target)}
         for one in backdrop
     ]
+    return [one for one in placed if one["location"]]
 
 
-def open_imagery(backdrop: list[Backdrop], geopackage: Path, crs: str) -> Mosaic:
+def open_imagery(backdrop: list[Backdrop], geopackage: Location, crs: str) -> Mosaic:
     sheets = []
     for raster, one in _at_hand(backdrop, 3, geopackage):
         red, green, blue = one["bands"]
@@ -69,15 +72,15 @@ def open_imagery(backdrop: list[Backdrop], geopackage: Path, crs: str) -> Mosaic
     return Mosaic(sheets, crs)
 
 
-def open_relief(backdrop: list[Backdrop], geopackage: Path, crs: str) -> Mosaic:
+def open_relief(backdrop: list[Backdrop], geopackage: Location, crs: str) -> Mosaic:
     return Mosaic([Sheet(raster, ElevationDecoder()) for raster, _ in _at_hand(backdrop, 1, geopackage)], crs)
 
 
-def _at_hand(backdrop: list[Backdrop], bands: int, geopackage: Path) -> Iterator[tuple[Raster, Backdrop]]:
+def _at_hand(backdrop: list[Backdrop], bands: int, geopackage: Location) -> Iterator[tuple[Raster, Backdrop]]:
     """Whichever of the files are still on this machine. Nothing is fetched on a passed-on file's word."""
     for one in backdrop:
         path = geopackage.absolute().parent / one["location"]
-        if len(one["bands"]) == bands and path.is_file():
+        if len(one["bands"]) == bands and isinstance(path, Path) and path.is_file():
             with suppress(InputError):
                 yield read_raster_header(File(str(path), one["member"]), one["crs"], imagery.COARSEST_PIXEL_M), one
 
@@ -89,7 +92,12 @@ def read_image(images: Mosaic, grid: Grid) -> np.ndarray:
     return image
 
 
-def _relative(path: Path, geopackage: Path) -> str:
+def _relative(path: Location, geopackage: Location) -> str:
+    """Empty if there is no way to say it: a store cannot lead to a disk, whose paths may be private."""
+    if not isinstance(path, Path):
+        return f"{path.scheme}://{posixpath.normpath(path.key)}"
+    if not isinstance(geopackage, Path):
+        return ""
     folder = geopackage.absolute().parent.resolve()
     path = path.parent.resolve() / path.name
     return "./" + Path(os.path.relpath(path, folder)).as_posix() if path.drive == folder.drive else path.as_posix()

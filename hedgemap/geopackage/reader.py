@@ -8,16 +8,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyogrio
 import shapely
 from pandas.api.types import infer_dtype
 from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import CRS
 
-from hedgemap.errors import InputError
+from hedgemap.buckets import ObjectPath, downloaded
+from hedgemap.errors import InputError, parameter
 from hedgemap.geopackage.audit_schema import AUDIT_LAYERS, queue, sample_points
+from hedgemap.geopackage.geoparquet import GEOMETRY
+from hedgemap.geopackage.partitions import MANIFEST, ROW, Partitions
 from hedgemap.geopackage.schema import PROVENANCE_TABLE, SCHEMA_VERSION, Field, Layer, inventory_layers
-from hedgemap.paths import PathLike, check_vector_path
+from hedgemap.paths import Location, PathLike, check_vector_path, located, on_disk
 from hedgemap.settings import Settings, stored_settings
 from hedgemap.sources.crs import transform_bounds, transformer
 
@@ -26,27 +30,66 @@ _TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0}
 
 
 def is_from_hedgemap(path: PathLike) -> bool:
-    """Whether this names the whole of a GeoPackage that hedgemap wrote, as against a user's own layer."""
-    file = Path(path).expanduser()
+    """Whether this names the whole of a GeoPackage or folder that hedgemap wrote, as against a user's own layer."""
+    file = located(path)
     try:
-        return file.is_file() and PROVENANCE_TABLE in pyogrio.list_layers(file)[:, 0]
+        if not file.is_file():
+            return (file / MANIFEST).is_file()
+        return PROVENANCE_TABLE in pyogrio.list_layers(on_disk(file))[:, 0]
     except DataSourceError:
         return False
 
 
+class _GeoPackage:
+    """Its rows as they are stored. `Partitions` gives a folder's in the same way."""
+
+    def __init__(self, location: Location) -> None:
+        self._location = location
+        if isinstance(location, ObjectPath):
+            # Holding the download keeps its file.
+            self._download = downloaded(location.parent, {location: location.stamp()})
+        self.path = on_disk(location)
+        check_vector_path(self.path)
+        facts = pyogrio.read_dataframe(self.path, layer=PROVENANCE_TABLE, columns=["key", "value"])
+        self.provenance: dict[str, str] = dict(facts.to_numpy())
+
+    def columns(self, layer: str) -> list[str]:
+        try:
+            about = pyogrio.read_info(self.path, layer=layer)
+        except DataLayerError:
+            raise InputError(f"{self._location} has lost its layer {layer}. Restore it under that name.") from None
+        if about["geometry_type"] and not (about["crs"] and CRS(about["crs"]).equals(self.provenance["crs"])):
+            raise InputError(f"In {self._location}, the layer {layer} is no longer in the inventory's CRS. Restore it.")
+        return list(about["fields"])
+
+    def types(self, layer: str) -> pa.Schema:
+        with pyogrio.open_arrow(self.path, layer, read_geometry=False, use_pyarrow=True) as (_, reader):
+            return pa.schema(field.remove_metadata() for field in reader.schema)
+
+    def tables(
+        self, layer: str, columns: list[str], box: Sequence[float] | None, where: str | None
+    ) -> Iterator[pa.RecordBatch]:
+        choice = {"columns": columns, "bbox": box, "where": where, "batch_size": _BATCH_ROWS}
+        with pyogrio.open_arrow(self.path, layer, return_fids=True, use_pyarrow=True, **choice) as (about, reader):
+            renamed = {about["fid_column"]: ROW, about["geometry_name"]: GEOMETRY}
+            names = [renamed.get(name, name) for name in reader.schema.names]
+            yield from (batch.rename_columns(names) for batch in reader)
+
+
 class Inventory:
     def __init__(self, path: PathLike, crs: str | None = None) -> None:
-        """Shapes and bounds are in `crs` if one is given, and otherwise in the file's own."""
-        self.path = Path(path).expanduser()
-        if not self.path.exists():
+        """Shapes and bounds are in `crs` if one is given, and otherwise in the inventory's own."""
+        self.location = path = located(path)
+        if not path.exists():
             raise InputError(f"{path} does not exist. Give an inventory made by map or vectorise.")
-        check_vector_path(self.path)
         try:
-            facts = pyogrio.read_dataframe(self.path, layer=PROVENANCE_TABLE, columns=["key", "value"])
-            self.provenance: dict[str, str] = dict(facts.to_numpy())
+            self.stored = Partitions(path) if path.is_dir() else _GeoPackage(path)
+            self.provenance = self.stored.provenance
             version, command = int(self.provenance["schema_version"]), self.provenance["command"]
         except (DataSourceError, DataLayerError, KeyError, ValueError):
             raise InputError(f"{path} is not a hedgemap inventory. Give one made by map or vectorise.") from None
+        self.path = self.stored.path if isinstance(self.stored, _GeoPackage) else Path(path)
+        """The file that SQLite opens, which for an object is a copy. Of a folder it is only the name."""
         if version > SCHEMA_VERSION:
             raise InputError(
                 f"{path} has schema version {version}, from a later hedgemap. Upgrade hedgemap to read it."
@@ -63,6 +106,17 @@ class Inventory:
         self._columns: dict[str, list[str]] = {}
         self.own_crs = self.provenance["crs"]
         self.crs = crs or self.own_crs
+
+    @property
+    def is_folder(self) -> bool:
+        return isinstance(self.stored, Partitions)
+
+    def check_editable(self) -> None:
+        if self.is_folder:
+            raise InputError(
+                f"{self.location} is a folder of GeoParquet, which is reviewed a part at a time. Cut a GeoPackage from "
+                f"it with `hedgemap export` and {parameter('aoi')}, and take that back with `hedgemap merge`."
+            )
 
     def fact(self, key: str, otherwise: Any = None) -> Any:
         """A value of the provenance that is JSON."""
@@ -83,7 +137,9 @@ class Inventory:
     def surveyed(self) -> np.ndarray:
         shapes = self.read("coverage").geometry.to_numpy()
         if not len(shapes):
-            raise InputError(f"In {self.path}, the layer coverage is empty, so nothing counts as surveyed. Restore it.")
+            raise InputError(
+                f"In {self.location}, the layer coverage is empty, so nothing counts as surveyed. Restore it."
+            )
         return shapes
 
     def known_layers(self) -> list[Layer]:
@@ -95,21 +151,21 @@ class Inventory:
     def columns(self, layer: str, needed: Sequence[str] = ()) -> list[str]:
         """All of a layer's fields, a reviewer's own included. The `needed` must be there, unless added later."""
         if layer not in self._columns:
-            try:
-                about = pyogrio.read_info(self.path, layer=layer)
-            except DataLayerError:
-                raise InputError(f"{self.path} has lost its layer {layer}. Restore it under that name.") from None
-            if about["geometry_type"] and not (about["crs"] and CRS(about["crs"]).equals(self.own_crs)):
-                raise InputError(f"In {self.path}, the layer {layer} is no longer in the inventory's CRS. Restore it.")
-            self._columns[layer] = list(about["fields"])
+            self._columns[layer] = self.stored.columns(layer)
         fields = AUDIT_LAYERS[layer].fields if layer in AUDIT_LAYERS else self._fields(layer)
         added_later = {field.name for field in fields if field.added_later}
         if missing := [name for name in needed if name not in self._columns[layer] and name not in added_later]:
             raise InputError(
-                f"In {self.path}, the layer {layer} has no column {', '.join(missing)}. "
+                f"In {self.location}, the layer {layer} has no column {', '.join(missing)}. "
                 "If it was renamed or deleted in QGIS, put it back under that name."
             )
         return self._columns[layer]
+
+    def own_columns(self, layer: str) -> list[pa.Field]:
+        """Those that a user has added to one of the known layers."""
+        known = {GEOMETRY, *(self.schema | AUDIT_LAYERS)[layer].names}
+        names = [name for name in self.columns(layer) if name not in known]
+        return list(map(self.stored.types(layer).field, names)) if names else []
 
     def batches(
         self, layer: str, fields: Sequence[str] = (), bounds: Sequence[float] | None = None, where: str | None = None
@@ -120,17 +176,14 @@ class Inventory:
         columns = self.columns(layer, fields)
         present, absent = ([name for name in fields if (name in columns) == there] for there in (True, False))
         box = None if bounds is None else transform_bounds(tuple(bounds), self.crs, self.own_crs)  # type: ignore[arg-type]
-        choice = {"columns": present, "bbox": box, "where": where, "batch_size": _BATCH_ROWS}
-        stream = pyogrio.open_arrow(self.path, layer=layer, return_fids=True, use_pyarrow=True, **choice)
-        with stream as (about, reader):
-            for batch in reader:
-                rows = self._typed(layer, batch.to_pandas().set_index(about["fid_column"]).rename_axis(None))
-                rows = rows.assign(**dict.fromkeys(absent))
-                if about["geometry_type"]:
-                    rows["geometry"] = self.shapes(rows.pop(about["geometry_name"]).to_numpy(object))
-                    rows = rows[~(shapely.is_missing(rows.geometry) | shapely.is_empty(rows.geometry))]
-                if len(rows):
-                    yield rows
+        for table in self.stored.tables(layer, present, box, where):
+            rows = self._typed(layer, table.to_pandas(use_threads=False).set_index(ROW).rename_axis(None))
+            rows = rows.assign(**dict.fromkeys(absent))
+            if GEOMETRY in rows:
+                rows["geometry"] = self.shapes(rows.pop(GEOMETRY).to_numpy(object))
+                rows = rows[~(shapely.is_missing(rows.geometry) | shapely.is_empty(rows.geometry))]
+            if len(rows):
+                yield rows
 
     def read(
         self, layer: str, fields: Sequence[str] = (), bounds: Sequence[float] | None = None, where: str | None = None
@@ -160,6 +213,6 @@ class Inventory:
                     rows[field.name] = pd.to_numeric(rows[field.name].str.lower().astype(object).replace(_TRUTHS))
                 except ValueError:
                     raise InputError(
-                        f"In {self.path}, the column {field.name} of {layer} now holds text. Make it numbers again."
+                        f"In {self.location}, the column {field.name} of {layer} now holds text. Make it numbers again."
                     ) from None
         return rows

@@ -11,6 +11,7 @@ from hedgemap.geopackage.backdrop import moved
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import Layer
 from hedgemap.geopackage.writer import signature, to_arrow, write_geopackage
+from hedgemap.paths import Location
 
 
 def as_layer(rows: pd.DataFrame, layer: Layer, crs: str) -> GeoDataFrame:
@@ -24,7 +25,7 @@ def as_layer(rows: pd.DataFrame, layer: Layer, crs: str) -> GeoDataFrame:
 
 def write_result(
     draft: Path,
-    destination: Path,
+    destination: Location,
     command: str,
     source: Inventory,
     contents: list[tuple[Layer, pd.DataFrame]],
@@ -32,7 +33,7 @@ def write_result(
 ) -> None:
     """Write at `draft`, to be moved to `destination`. `facts` go in the provenance."""
     tables = {layer.name: rows for layer, rows in contents}
-    provenance = signature(command) | facts | {"backdrop": moved(source.fact("backdrop"), source.path, destination)}
+    provenance = signature(command) | facts | {"backdrop": moved(source.fact("backdrop"), source.location, destination)}
     provenance["inputs"] = {"inventory": [source.path.name]} | facts.get("inputs", {})
     layers = [layer for layer, _ in contents]
     write_geopackage(draft, source.crs, layers, lambda layer: [to_arrow(tables[layer.name], layer)], provenance)

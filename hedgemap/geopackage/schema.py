@@ -77,6 +77,8 @@ _KIND_MEANING = (
     "and is in no other total."
 )
 GROWTHS = ("trees", "scrub")
+COUNTED = Field("counted", bool, "Counted", "Counts as hedgerow: it is neither among buildings nor a low boundary.")
+"""What `hedgerows` gains in every format but the GeoPackage."""
 
 FINDINGS = Layer(
     "findings",

@@ -1,7 +1,7 @@
 """Streams layers into a GeoPackage."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -24,17 +24,20 @@ from hedgemap.geopackage.seal import seal
 from hedgemap.geopackage.styles import style_table
 
 _TYPES = {str: pa.string(), int: pa.int32(), float: pa.float64(), bool: pa.bool_(), bytes: pa.binary()}
+OwnColumns = Mapping[str, Sequence[pa.Field]]
+"""The user's own columns, by layer."""
 
 
-def arrow_schema(layer: Layer) -> pa.Schema:
-    types = {field.name: _TYPES[field.type] for field in layer.fields}
+def arrow_schema(layer: Layer, own: Sequence[pa.Field] = ()) -> pa.Schema:
+    types = {field.name: _TYPES[field.type] for field in layer.fields} | {column.name: column.type for column in own}
     return pa.schema(types | ({"geom": pa.binary()} if layer.geometry else {}))
 
 
-def to_arrow(rows: pd.DataFrame, layer: Layer) -> pa.Table:
-    """A layer's own fields, in its types, with null for whatever was not measured."""
+def to_arrow(rows: pd.DataFrame, layer: Layer, own: Sequence[pa.Field] = ()) -> pa.Table:
+    """A layer's fields in its types, with null for whatever was not measured, and any of the user's `own` columns."""
+    schema = arrow_schema(layer, own)
     if rows.empty:
-        return arrow_schema(layer).empty_table()
+        return schema.empty_table()
     columns = []
     for field in layer.fields:
         values = rows.get(field.name, pd.Series(np.nan, rows.index))
@@ -42,18 +45,26 @@ def to_arrow(rows: pd.DataFrame, layer: Layer) -> pa.Table:
             values = np.round(values.astype(float), field.decimals)
         blank = values.isna().all()
         columns.append(pa.nulls(len(rows)) if blank else pa.array(values, from_pandas=True))
+    for column in own:
+        values = rows.get(column.name, pd.Series(np.nan, rows.index))
+        columns.append(pa.nulls(len(rows)) if values.isna().all() else pa.array(values, from_pandas=True))
     if layer.geometry:
         columns.append(shapely.to_wkb(rows.geometry.to_numpy()))
-    return pa.table(columns, names=arrow_schema(layer).names).cast(arrow_schema(layer))
+    return pa.table(columns, names=schema.names).cast(schema)
 
 
 def write_geopackage(
-    path: Path, crs: str, layers: list[Layer], tables: Callable[[Layer], Iterable[pa.Table]], provenance: dict[str, Any]
+    path: Path,
+    crs: str,
+    layers: list[Layer],
+    tables: Callable[[Layer], Iterable[pa.Table]],
+    provenance: dict[str, Any],
+    own: OwnColumns | None = None,
 ) -> None:
     """Write each layer from its tables, one at a time, then the provenance, a QGIS project and the seal."""
     names = [layer.name for layer in layers]
-    add_layers(path, crs, layers, tables)
-    record(path, {"schema_version": SCHEMA_VERSION, "crs": crs, "layers": names, **provenance})
+    add_layers(path, crs, layers, tables, own)
+    record(path, whole_provenance(crs, layers, provenance))
     embed_project(
         path, "inventory" if "coverage" in names else provenance["command"], crs, layers, provenance.get("backdrop", [])
     )
@@ -61,11 +72,21 @@ def write_geopackage(
     seal(path)
 
 
-def add_layers(path: Path, crs: str, layers: list[Layer], tables: Callable[[Layer], Iterable[pa.Table]]) -> None:
+def whole_provenance(crs: str, layers: list[Layer], facts: dict[str, Any]) -> dict[str, Any]:
+    return facts | {"schema_version": SCHEMA_VERSION, "crs": crs, "layers": [layer.name for layer in layers]}
+
+
+def add_layers(
+    path: Path,
+    crs: str,
+    layers: list[Layer],
+    tables: Callable[[Layer], Iterable[pa.Table]],
+    own: OwnColumns | None = None,
+) -> None:
     """Layers and their styles, in place of any of the same names."""
     try:
         for layer in layers:
-            _write_layer(path, crs, layer, tables(layer))
+            _write_layer(path, crs, layer, tables(layer), (own or {}).get(layer.name, ()))
         write_styles(path, layers)
     except (DataLayerError, DataSourceError) as error:
         raise OutputError(f"{path.name} could not be written ({error}). Free some disk and run this again.") from None
@@ -86,8 +107,13 @@ def record(path: Path, facts: dict[str, Any]) -> None:
     with database(path) as tables:
         if has_table(tables, PROVENANCE_TABLE):
             tables.executemany(f"DELETE FROM {PROVENANCE_TABLE} WHERE key = ?", [(key,) for key in facts])
-    values = [value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in facts.values()]
-    pyogrio.write_arrow(pa.table({"key": list(facts), "value": values}), path, PROVENANCE_TABLE, append=True)
+    rows = pa.table({"key": list(facts), "value": list(as_texts(facts).values())})
+    pyogrio.write_arrow(rows, path, PROVENANCE_TABLE, append=True)
+
+
+def as_texts(facts: dict[str, Any]) -> dict[str, str]:
+    """As the provenance holds them: JSON, where they are not plain text."""
+    return {key: fact if isinstance(fact, str) else json.dumps(fact, ensure_ascii=False) for key, fact in facts.items()}
 
 
 def signature(command: str) -> dict[str, Any]:
@@ -100,10 +126,10 @@ def signature(command: str) -> dict[str, Any]:
     }
 
 
-def _write_layer(path: Path, crs: str, layer: Layer, tables: Iterable[pa.Table]) -> None:
+def _write_layer(path: Path, crs: str, layer: Layer, tables: Iterable[pa.Table], own: Sequence[pa.Field]) -> None:
     write_tables(
         path,
-        arrow_schema(layer),
+        arrow_schema(layer, own),
         tables,
         layer=layer.name,
         driver="GPKG",

@@ -1,7 +1,6 @@
 """`map` and `vectorise`: the stages of each, in order."""
 
 from functools import partial
-from pathlib import Path
 
 from hedgemap.engine.job import start_job
 from hedgemap.geopackage.writer import signature
@@ -14,8 +13,8 @@ from hedgemap.mapping.probability_rasters import RASTER_NAMES, write_probabiliti
 from hedgemap.mapping.tally import Totals
 from hedgemap.mapping.trusted_maps import TrustedMaps
 from hedgemap.options import Masks, Options, Survey
-from hedgemap.outputs import make_folder, named
-from hedgemap.paths import PathLike
+from hedgemap.outputs import FOLDER, make_folder, named
+from hedgemap.paths import PathLike, located
 from hedgemap.sources.delivery import Delivery, Role, open_masks, open_survey
 from hedgemap.sources.fetched import fetched_facts, with_fetched
 from hedgemap.sources.mosaic import native_lattice
@@ -35,7 +34,7 @@ def map(
 
     Args:
         survey: The imagery, heights or both.
-        output: The GeoPackage to write.
+        output: The GeoPackage to write or, by a name with no ending, a folder of GeoParquet.
         options: The area, CRS, settings and workers. By default, `Options()`.
         model: A file made by `train` or `learn`. By default, the bundled model.
         device: `cpu`, `cuda`, or `auto` for a GPU if there is one.
@@ -49,9 +48,9 @@ def map(
     """
     survey, options = with_fetched(survey, options or Options())
     network = segmentation.checked_model(model, device)
-    outputs = [named(output, ".gpkg")]
+    outputs = [named(output, ".gpkg", FOLDER)]
     if rasters:
-        make_folder(folder := Path(rasters).expanduser())
+        make_folder(folder := located(rasters))
         outputs += [folder / name for name in RASTER_NAMES]
     with start_job(outputs, options) as job:
 
@@ -83,7 +82,7 @@ def vectorise(
 
     Args:
         masks: The canopy, and any walls and heights.
-        output: The GeoPackage to write.
+        output: The GeoPackage to write or, by a name with no ending, a folder of GeoParquet.
         options: The area, CRS, settings and workers. By default, `Options()`.
         model: A model whose line network finds the hedgerows and walls. By default, the bundled one.
         device: Where that network runs: `cpu`, `cuda`, or `auto` for a GPU if there is one.
@@ -96,7 +95,7 @@ def vectorise(
     """
     options = options or Options()
     network = segmentation.checked_model(model, device)
-    with start_job([named(output, ".gpkg")], options) as job:
+    with start_job([named(output, ".gpkg", FOLDER)], options) as job:
 
         def stages(delivery: Delivery) -> Totals:
             job.engine.expect(costs.vectorise_cpu_s(delivery))

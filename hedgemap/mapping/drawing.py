@@ -1,28 +1,27 @@
-"""From probabilities to a finished GeoPackage: the part of a run that `map` and `vectorise` share."""
+"""From probabilities to a finished inventory: the part of a run that `map` and `vectorise` share."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 import shapely
 
 from hedgemap.engine.job import Job
 from hedgemap.engine.tiling import covering_blocks
 from hedgemap.errors import InputError
 from hedgemap.geopackage.backdrop import describe_backdrop
-from hedgemap.geopackage.schema import FINDINGS, Layer, inventory_layers
-from hedgemap.geopackage.writer import to_arrow, write_geopackage
+from hedgemap.geopackage.schema import inventory_layers
 from hedgemap.grid import SQUARE_M, Grid
 from hedgemap.mapping.findings import findings_table
 from hedgemap.mapping.line_finding import FoundLines, find_lines
 from hedgemap.mapping.probabilities import Probabilities
 from hedgemap.mapping.segmentation import Model
 from hedgemap.mapping.stitching import finishing_tasks
-from hedgemap.mapping.tally import Tally, Totals
+from hedgemap.mapping.tally import Totals
 from hedgemap.mapping.tracing import DrawSquare, halo_m
 from hedgemap.mapping.trusted_maps import TrustedMaps
+from hedgemap.mapping.writing import Finished, write_inventory
 from hedgemap.sources.delivery import Delivery
 from hedgemap.sources.findings import Doubt, Finding, in_brief
 
@@ -47,22 +46,11 @@ def draw_inventory(
 
     schema = inventory_layers(probabilities.own_classes)
     layers = [layer for name, layer in schema.items() if name not in probabilities.unmapped_layers]
-    tally, facts = Tally(layers), facts | {"own_classes": probabilities.own_classes}
+    facts = facts | {"own_classes": probabilities.own_classes} | _provenance(job, delivery, trusted)
     facts |= {"model_sha256": model.digest, "model_credits": model.credits}
     doubts = findings_table([*findings, *_skipped(job, delivery)], delivery)
-
-    def tables(layer: Layer) -> Iterator[pa.Table]:
-        if layer is FINDINGS:
-            yield to_arrow(doubts, layer)
-            return
-        for done, result in enumerate(finished, start=layers.index(layer) * len(squares) + 1):
-            table = result.read_table(layer.name)
-            tally.add(layer, table)
-            engine.report("Writing", done, (len(layers) - 1) * len(squares))
-            yield table
-
-    write_geopackage(job.staged(job.output), delivery.crs, layers, tables, facts | _provenance(job, delivery, trusted))
-    totals = tally.totals(job.output, in_brief(doubts))
+    tally = write_inventory(job, Finished(delivery.crs, layers, squares, finished, doubts, facts))
+    totals = tally.totals(job.output, layers, in_brief(doubts))
     if not totals.surveyed_m2:
         name = next(iter(delivery.files.values()))[0].file.name
         raise InputError(f"{name} and the other inputs hold only missing data where a map was asked for. Check them.")

@@ -36,6 +36,8 @@ class BinPoints:
             hedgemap_lidar.bin_points(
                 self.cloud.header, self.lattice.crs, self.lattice.pixel_m, result.local_folder(), self.reclassify
             )
+        # The client needs these alone, and should not fetch the rest from a store.
+        result.write_arrays("blocks", corners=hedgemap_lidar.binned_blocks(result.local_folder()))
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ def rasterise_points(delivery: Delivery, engine: Engine, pixel_m: float) -> dict
     binned = engine.run("Reading points", binning, len(wanted), threads=True)
     files: dict[Grid, list[Binned]] = defaultdict(list)
     for result, (cloud, box) in zip(binned, wanted, strict=True):
-        corners = hedgemap_lidar.binned_blocks(result.local_folder()).tolist()
+        corners = result.read_arrays("blocks")["corners"].tolist()
         blocks = [lattice.window(column, row, side, side) for row, column in corners]
         for tile in {tile for block in blocks for tile in with_halo(block).blocks(TILE_PIXELS)}:
             files[tile].append(Binned(result, box.bounds, cloud))

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from rasterio.io import DatasetWriter
@@ -15,7 +14,7 @@ from hedgemap.grid import Grid
 from hedgemap.mapping.gridding import rasterise_points
 from hedgemap.options import Options, Survey
 from hedgemap.outputs import make_folder
-from hedgemap.paths import PathLike, Paths
+from hedgemap.paths import Location, PathLike, Paths, located
 from hedgemap.sources.delivery import Delivery, open_survey
 from hedgemap.sources.mosaic import Mosaic
 
@@ -31,7 +30,7 @@ def lidar(
     resolution: float | None = None,
     reclassify: bool = False,
     height_unit: str | None = None,
-) -> list[Path]:
+) -> list[Location]:
     """Make terrain, surface and height rasters from points.
 
     Args:
@@ -49,13 +48,13 @@ def lidar(
         >>> dtm, dsm, height = lidar("laz/", "rasters", resolution=0.5)
     """
     options = options or Options()
-    folder = Path(folder).expanduser()
+    folder = located(folder)
     make_folder(folder)
     outputs = [folder / name for name in _FILE_NAMES.values()]
     with start_job(outputs, options) as job:
         settings = job.settings.lidar if resolution is None else replace(job.settings.lidar, resolution_m=resolution)
 
-        def stages(delivery: Delivery) -> list[Path]:
+        def stages(delivery: Delivery) -> list[Location]:
             made = rasterise_points(delivery, job.engine, settings.resolution_m)
             if not made["terrain"]:
                 raise InputError(f"{delivery.clouds[0].file.name} has only noise or withheld points. Check the files.")

@@ -19,9 +19,10 @@ from hedgemap.geopackage.queries import rows_where
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import AMONG_BUILDINGS, REVIEWED
 from hedgemap.merging.tables import add_columns, add_own_layers, append_rows, read_values, said_columns, write_values
+from hedgemap.paths import Location
 
 
-def combine_copies(copies: Sequence[Inventory], path: Path, destination: Path, corrects: str) -> Inventory:
+def combine_copies(copies: Sequence[Inventory], path: Path, destination: Location, corrects: str) -> Inventory:
     """Write at `path` the first copy, corrected by all of them. A feature in dispute stays as it was before."""
     target, conflicts = begin_copy(copies[0], path, destination, corrects), Conflicts()
     by_copy = [_signed_edits(copy) for copy in copies]

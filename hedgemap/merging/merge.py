@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from uuid import uuid4
 
 import shapely
@@ -23,12 +22,12 @@ from hedgemap.merging.overlaying import lay_over
 from hedgemap.merging.samples import combine_samples
 from hedgemap.options import Options
 from hedgemap.outputs import named
-from hedgemap.paths import PathLike, listed
+from hedgemap.paths import Location, PathLike, listed
 
 
 @dataclass(frozen=True)
 class Merged:
-    path: Path
+    path: Location
     runs: int
     """How many runs of `map` or `vectorise` it has come from."""
     replaced_m2: float
@@ -80,15 +79,15 @@ def merge(inventories: Iterable[PathLike], output: PathLike, *, overwrite: bool 
 def _check_alike(first: Inventory, other: Inventory) -> None:
     if not CRS(first.crs).equals(other.crs):
         raise InputError(
-            f"{first.path} is in {CRS(first.crs).name} and {other.path} in {CRS(other.crs).name}. "
+            f"{first.location} is in {CRS(first.crs).name} and {other.location} in {CRS(other.crs).name}. "
             f"Map one of them again in the other's, with {parameter('crs')}."
         )
     for section in ("shape", "hedgerows"):
         mine, theirs = (asdict(getattr(one.settings, section)) for one in (first, other))
         if name := next((name for name in mine if mine[name] != theirs[name]), None):
             raise InputError(
-                f"{first.path} and {other.path} have different definitions: {name} is {mine[name]:g} in one and "
-                f"{theirs[name]:g} in the other. Map one of them again with the other's {parameter('settings')}."
+                f"{first.location} and {other.location} have different definitions: {name} is {mine[name]:g} in one "
+                f"and {theirs[name]:g} in the other. Map one of them again with the other's {parameter('settings')}."
             )
 
 

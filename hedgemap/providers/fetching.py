@@ -108,10 +108,10 @@ def fetch(
     if folder is None:
         return found
     make_folder(folder)
-    with workspace(folder) as work:
+    with workspace(folder) as space:
         if not (folder / MANIFEST_NAME).exists():
             Manifest(_key(degrees)).write(folder)
-        download = _Download(folder, work, plans[0][0].window.crs)
+        download = _Download(folder, space.local, plans[0][0].window.crs)
         download.run(plans, progress)
         manifest = download.describe(place.land(download.crs), _key(degrees))
     if manifest is None:

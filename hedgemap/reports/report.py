@@ -1,7 +1,6 @@
 """`report`: one offline HTML file about an inventory."""
 
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -13,7 +12,7 @@ from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import REVIEWED
 from hedgemap.geopackage.styles import label
 from hedgemap.outputs import named, staged
-from hedgemap.paths import PathLike, Paths, listed
+from hedgemap.paths import Location, PathLike, Paths, listed
 from hedgemap.planting.planning import read_avoided
 from hedgemap.reports import charts, maps
 from hedgemap.reports.holdings import farm_facts
@@ -42,7 +41,7 @@ def report(
     avoid: Paths = None,
     input_crs: str | None = None,
     overwrite: bool = False,
-) -> Path:
+) -> Location:
     """Write one offline page about an inventory, with maps, totals, charts, accuracy and methods.
 
     Args:

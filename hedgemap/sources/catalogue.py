@@ -1,12 +1,13 @@
 """Reads the headers of a run's files, and keeps account of those that are broken."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
+from hedgemap.buckets import in_parallel
 from hedgemap.errors import InputError, UnreadableFile, parameter
 from hedgemap.grid import Bounds
 from hedgemap.paths import Paths
@@ -21,6 +22,7 @@ from hedgemap_lidar import LidarError, PointFile, StaleBounds, read_header
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 _PICTURES = (".jpg", ".jpeg", ".png")
+_FETCHED_AHEAD = 32
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,10 @@ class Catalogue:
 
     def _each(self, files: list[File], given_as: str, read: Callable[[File], T | None]) -> list[T]:
         headers = []
-        for file in files:
+        for number, file in enumerate(files):
+            if not number % _FETCHED_AHEAD:
+                coming = files[number : number + _FETCHED_AHEAD]
+                _fetch_beginnings(one for one in coming if (one, given_as) not in self._headers)
             if file.key in self.skipped:
                 continue
             try:
@@ -141,3 +146,15 @@ class Catalogue:
                 f"No file given to {parameter(given_as)} holds data that can be read. Check {files[0].name}."
             )
         return headers
+
+
+def _fetch_beginnings(files: Iterable[File]) -> None:
+    """Cache remote headers, many at once. They are parsed one by one: GDAL takes on a Python reader without a lock."""
+
+    def fetch(file: File) -> None:
+        # The fault is met again, in its turn.
+        with suppress(UnreadableFile, FileNotFoundError), file.opener() as open_path:
+            for name in file.sidecars or ():
+                open_path(str(PurePosixPath(file.inner_path).with_name(name))).close()
+
+    in_parallel(fetch, [file for file in files if file.sidecars and not file.member])

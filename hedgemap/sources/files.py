@@ -1,4 +1,4 @@
-"""A file on disk, in a zip or on the web, and its bytes."""
+"""A file on disk, in a zip, on the web or in object storage, and its bytes."""
 
 import hashlib
 import io
@@ -7,9 +7,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, TYPE_CHECKING
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
-from hedgemap.errors import InputError, UnreadableFile
+from hedgemap.buckets import SCHEMES, ObjectPath, Stamp, StorageError
+from hedgemap.errors import HedgemapError, InputError, UnreadableFile
+from hedgemap.paths import located, stamp
 from hedgemap.sources.zips import open_member
 
 if TYPE_CHECKING:
@@ -24,22 +26,30 @@ POINT_SUFFIXES = (".las", ".laz")
 NESTED = "//"
 """Parts the name of a zip inside a zip from that of its own member."""
 OpenPath = Callable[..., IO[bytes]]
+_IN_STORAGE = tuple(f"{scheme}://" for scheme in SCHEMES)
 
 
 @dataclass(frozen=True, order=True)
 class File:
     location: str
     member: str = ""
-    stamp: tuple[int, ...] = ()
+    stamp: Stamp = ()
     """Changes when the file does, so that work done on an earlier version is never reused."""
     named: bool = True
     """Whether the user named it, rather than a folder that holds it."""
     alias: str = ""
     """For a file that the run made, the name of the one that it was made from."""
+    sidecars: tuple[str, ...] | None = None
+    """The names of the only files beside it that are worth asking a store for. None if any may be."""
+
+    @property
+    def is_on_web(self) -> bool:
+        return self.location.lower().startswith(("http://", "https://"))
 
     @property
     def is_url(self) -> bool:
-        return self.location.lower().startswith(("http://", "https://"))
+        """Whether it is on the web or in object storage."""
+        return self.is_on_web or self.location.startswith(_IN_STORAGE)
 
     @property
     def key(self) -> str:
@@ -49,7 +59,7 @@ class File:
     @property
     def name(self) -> str:
         """For messages and provenance. A URL's password and query may be secret, and are left out."""
-        outer = Path(unquote(urlsplit(self.location).path) if self.is_url else self.location).name
+        outer = Path(unquote(urlsplit(self.location).path) if self.is_on_web else self.location).name
         return self.alias or (f"{outer}/{self.member.replace(NESTED, '/')}" if self.member else outer)
 
     @property
@@ -58,7 +68,8 @@ class File:
 
     @property
     def for_gdal(self) -> str:
-        path = f"/vsicurl/{self.location}" if self.is_url else self.location
+        path = f"/vsicurl/{self.location}" if self.is_on_web else self.location
+        path = stored.for_gdal if isinstance(stored := located(path), ObjectPath) else path
         for member in self.member.split(NESTED) if self.member else ():
             path = f"/vsizip/{{{path}}}/{member}"
         return f"/vsigzip/{path}" if self.suffix == ".gz" and not self.alias else path
@@ -66,7 +77,12 @@ class File:
     @property
     def inner_path(self) -> str:
         """Its path in its zip, or on its server."""
-        return self.member.rpartition(NESTED)[2] or urlsplit(self.location).path.lstrip("/")
+        return self.member.rpartition(NESTED)[2] or self._address.path.lstrip("/")
+
+    @property
+    def _address(self) -> SplitResult:
+        """A `#` in an object's name is part of it."""
+        return urlsplit(self.location, allow_fragments=self.is_on_web)
 
     def unreadable(self, cause: str) -> UnreadableFile:
         return UnreadableFile(self.name, cause, self.key)
@@ -77,7 +93,7 @@ class File:
         try:
             yield
         finally:
-            if self.stamp and not self.is_url and stamp(Path(self.location)) != self.stamp:
+            if self.stamp and not self.is_on_web and stamp(located(self.location)) != self.stamp:
                 raise InputError(f"{self.name} changed during the run. Run this again once it is in place.") from None
 
     @contextmanager
@@ -109,8 +125,10 @@ class File:
                 if faults:
                     raise self.web_error(faults[0]) from None
 
-    def web_error(self, fault: "WebError") -> InputError:
+    def web_error(self, fault: "WebError") -> HedgemapError:
         """Only a file that is not there can be left out. An outage must not become a hole in the map."""
+        if isinstance(fault.__cause__, StorageError):
+            return fault.__cause__
         if getattr(fault, "is_absent", False):
             return self.unreadable(str(fault))
         return InputError(f"{self.name} {fault}. Check the address and any token, and run this again to carry on.")
@@ -121,7 +139,9 @@ class File:
         from hedgemap.sources import web  # slow to import
 
         is_sidecar = path not in (None, self.inner_path)
-        url = urlsplit(self.location)._replace(path=f"/{path}").geturl() if is_sidecar else self.location
+        if is_sidecar and self.sidecars is not None and PurePosixPath(str(path)).name not in self.sidecars:
+            raise FileNotFoundError(path)
+        url = self._address._replace(path=f"/{path}").geturl() if is_sidecar else self.location
         try:
             stream = web.RemoteFile(url, self.stamp, faults)
             if not is_sidecar and self.stamp and stream.version != self.stamp:
@@ -131,7 +151,3 @@ class File:
                 faults.append(fault)
             raise FileNotFoundError(path) from None
         return io.BufferedReader(stream)
-
-
-def stamp(path: Path) -> tuple[int, ...]:
-    return (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else ()

@@ -24,11 +24,13 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
+from hedgemap.buckets import ObjectPath, Stamp
 from hedgemap.errors import InputError, parameter
 from hedgemap.grid import Bounds
+from hedgemap.paths import located, stamp
 from hedgemap.sources.crs import centre, ground_lengths_m
 from hedgemap.sources.crs_choice import horizontal
-from hedgemap.sources.files import UNLICENSED_SUFFIXES, File, OpenPath, stamp
+from hedgemap.sources.files import UNLICENSED_SUFFIXES, File, OpenPath
 
 FINEST_PIXEL_M = 0.01
 MOST_PIXELS_A_SIDE = 10_000_000
@@ -183,8 +185,16 @@ def read_raster_header(file: File, assumed_crs: str | None, coarsest_m: float) -
             offsets=dataset.offsets,
             unit=dataset.units[0] or "",
             date=dataset.tags(ns="IMAGERY").get("ACQUISITIONDATETIME", "")[:10] or None,
-            members_stamp=hash(tuple(stamp(Path(name)) for name in dataset.files)) if dataset.driver == "VRT" else None,
+            members_stamp=hash(_stamps(file, dataset.files)) if dataset.driver == "VRT" else None,
         )
+
+
+def _stamps(vrt: File, members: list[str]) -> tuple[Stamp, ...]:
+    """A store is asked about all that lies beside and beneath a VRT in one listing, and not about each tile."""
+    if isinstance(stored := located(vrt.location), ObjectPath):
+        names = {PurePosixPath(member).name for member in members}
+        return tuple(stamp for one, stamp in sorted(stored.parent.files().items()) if one.name in names)
+    return tuple(stamp(Path(member)) for member in members)
 
 
 def no_crs_message(file: File) -> str:

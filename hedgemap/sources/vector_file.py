@@ -10,9 +10,10 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 from shapely.errors import GEOSException
 
+from hedgemap.buckets import ObjectPath, downloaded
 from hedgemap.errors import InputError, parameter
-from hedgemap.paths import PathLike, check_vector_path
-from hedgemap.sources.listing import find_files
+from hedgemap.paths import PathLike, check_vector_path, located
+from hedgemap.sources.listing import absent, find_files
 
 _LONGEST_EDGE_M = 200
 _VECTOR_SUFFIXES = (".shp", ".gpkg", ".geojson", ".gml", ".kml", ".tab", ".fgb", ".gdb/gdb")
@@ -88,9 +89,12 @@ def _read_rows(path: str, given_as: str, wanted: str) -> geopandas.GeoDataFrame:
 def _parsed(path: str, given_as: str) -> tuple[str, dict[str, str]]:
     """The file as GDAL names it, and QGIS's choices within it."""
     typed, *choices = re.split(r"\|(?=[a-z]+=)", path)
-    file = Path(typed).expanduser()
+    file = located(typed)
     if not file.exists():
-        raise InputError(f"{file} does not exist. Check the path given to {parameter(given_as)}.")
+        raise absent(file, given_as)
+    if isinstance(file, ObjectPath):
+        # It is read at once, while it is still among the latest downloads.
+        file = downloaded(file.parent, file.files() or file.namesakes()).folder / file.name
     check_vector_path(file)
     chosen = dict(choice.split("=", 1) for choice in choices)
     if file.suffix.lower() != ".zip":

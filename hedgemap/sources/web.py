@@ -1,4 +1,4 @@
-"""The one way in which files are read over HTTP: in cached blocks, with time-outs and bounded retries.
+"""The one way in which files are read over a network: in cached blocks, with time-outs and bounded retries.
 
 No message repeats a URL or a library's own words, since a password or token may be part of them.
 """
@@ -17,6 +17,9 @@ from typing import IO, Any, TypeVar
 import requests
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
+
+from hedgemap.buckets import ObjectPath, Stamp, StorageError
+from hedgemap.paths import located
 
 T = TypeVar("T")
 TIMEOUT_S = 30
@@ -51,14 +54,14 @@ class Passing(Exception):
 
 @dataclass(frozen=True)
 class _Reply:
-    version: tuple[int, int]
+    version: Stamp
     """The file's size, and a number that changes when it does."""
     body: IO[bytes]
     is_whole: bool
     """Whether the server ignored the range, and sent all of it."""
 
 
-def version_of(url: str) -> tuple[int, int]:
+def version_of(url: str) -> Stamp:
     """Asked anew each time, so that what is cached under it is never stale."""
     reply = _fetch(url, 0)
     _remembered(url, reply.version)[:] = [reply]
@@ -71,7 +74,7 @@ class RemoteFile(io.RawIOBase):
     A fault in reading is added to `faults`, and the file then seems to end.
     """
 
-    def __init__(self, url: str, version: tuple[int, ...], faults: list[WebError]) -> None:
+    def __init__(self, url: str, version: Stamp, faults: list[WebError]) -> None:
         self._url, self._position, self._faults = url, 0, faults
         known = _remembered(url, version)
         if not known:
@@ -112,14 +115,14 @@ class RemoteFile(io.RawIOBase):
 
 
 @lru_cache(maxsize=256)
-def _remembered(url: str, version: tuple[int, ...]) -> list[_Reply | Refused]:
+def _remembered(url: str, version: Stamp) -> list[_Reply | Refused]:
     """A place for the first answer about a file."""
     return []
 
 
 @lru_cache(maxsize=128)
-def _block(url: str, version: tuple[int, int], start: int) -> _Reply:
-    reply = _fetch(url, start)
+def _block(url: str, version: Stamp, start: int) -> _Reply:
+    reply = _fetch(url, start, version)
     if reply.version != version:
         raise WebError(CHANGED)
     return reply
@@ -136,8 +139,23 @@ def download(url: str, parse: Callable[[bytes], T], posted: object = None, passi
     return _retried(attempt)
 
 
-def _fetch(url: str, start: int) -> _Reply:
+def _fetch(url: str, start: int, version: Stamp = ()) -> _Reply:
+    if isinstance(stored := located(url), ObjectPath):
+        return _from_store(stored, start, version)
     return _retried(lambda: _request(url, start))
+
+
+def _from_store(stored: ObjectPath, start: int, version: Stamp) -> _Reply:
+    """A known version is not asked for with each block: the reader checks it once, at the end."""
+    try:
+        if not (version := version or stored.stamp()):
+            raise Refused(404)
+        body = stored.read_bytes(start, start + _BLOCK_BYTES) if version[0] else b""
+    except FileNotFoundError:
+        raise Refused(404) from None
+    except StorageError as error:
+        raise WebError from error
+    return _Reply(version, io.BytesIO(body), False)
 
 
 def _retried(ask: Callable[[], T]) -> T:

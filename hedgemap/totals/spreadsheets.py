@@ -8,13 +8,14 @@ import pandas as pd
 import xlsxwriter
 
 from hedgemap.errors import OutputError
+from hedgemap.paths import Location
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _MOST_ROWS, _MOST_CHARACTERS = 2**20, 2**15 - 1
 _DECIMALS = 4
 
 
-def beside(path: Path, table: str) -> Path:
+def beside(path: Location, table: str) -> Location:
     """Where another table goes, in a format that holds only one."""
     return path.with_stem(f"{path.stem}_{table}")
 
