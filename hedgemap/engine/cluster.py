@@ -16,9 +16,11 @@ from distributed import Client, Future, KilledWorker, LocalCluster, Security
 from distributed.client import ClosedClientError, FutureCancelledError
 
 from hedgemap.errors import HedgemapError, InputError, parameter
+from hedgemap.model.devices import WORKER_GPU
 
 log = logging.getLogger(__name__)
 _LOOPBACK = "127.0.0.1"
+_GPU = "GPU"
 _CONNECT_S = 10
 _QUEUED_PER_WORKER = _RESTARTS_PER_WORKER = 3
 _SCHEDULER_GONE = "The Dask scheduler has gone. Start it again, and run this again to carry on."
@@ -29,14 +31,17 @@ _WORKER_ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(2**31),
 }
 _COLLECT_SELDOM = "import gc\ngc.set_threshold(100_000)"
-"""Each full collection walks all of torch."""
+"""Each full collection walks every module that has been imported."""
 _QUIET = {"worker.profile.enabled": False, "scheduler.http.routes": [], "worker.http.routes": []}
 
 
 class Cluster:
     """Local workers are programs of their own, so a user's script needs no `__main__` guard."""
 
-    def __init__(self, stack: ExitStack, scheduler: str | Client | None, workers: int, folder: Path) -> None:
+    def __init__(
+        self, stack: ExitStack, scheduler: str | Client | None, workers: int, gpu_seats: list[int], folder: Path
+    ) -> None:
+        self._gpu_seats = gpu_seats
         self._processes: list[subprocess.Popen[bytes]] = []
         self._is_waiting = False
         self._log = folder / "workers.log"
@@ -64,16 +69,17 @@ class Cluster:
         )
         self.client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
         stack.callback(self._stop)
-        self._processes = [self._start_worker() for _ in range(workers)]
+        self._processes = [self._start_worker(number) for number in range(workers)]
 
-    def run(self, work: Iterator[Callable[[], None]]) -> Generator[None]:
+    def run(self, work: Iterator[Callable[[], None]], on_gpu: bool) -> Generator[None]:
         """Yields as each piece of work ends. Only a few for each worker are taken up at a time."""
         running: set[Future] = set()
         ended: SimpleQueue[Future] = SimpleQueue()
+        needs = {_GPU: 1} if on_gpu and self._gpu_seats else None
         try:
             while True:
                 for one in islice(work, max(_QUEUED_PER_WORKER * self._capacity() - len(running), 0)):
-                    running.add(future := self.client.submit(one, key=f"hedgemap-{uuid4().hex}"))
+                    running.add(future := self.client.submit(one, key=f"hedgemap-{uuid4().hex}", resources=needs))
                     future.add_done_callback(ended.put)
                 if not running:
                     return
@@ -109,9 +115,9 @@ class Cluster:
                     raise HedgemapError(
                         f"Workers keep dying; see {self._log}. If memory is short, lower {parameter('workers')}."
                     )
-                self._processes[number] = self._start_worker()
+                self._processes[number] = self._start_worker(number)
 
-    def _start_worker(self) -> subprocess.Popen[bytes]:
+    def _start_worker(self, number: int) -> subprocess.Popen[bytes]:
         options = f"--nthreads 1 --no-nanny --no-dashboard --memory-limit 0 --death-timeout 60 --host {_LOOPBACK}"
         command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", self.client.scheduler.address]
         command += [*options.split(), "--dashboard-address", f"{_LOOPBACK}:0", "--preload", _COLLECT_SELDOM]
@@ -119,6 +125,10 @@ class Cluster:
         config = _QUIET | {f"comm.tls.worker.{name}": keys[name] for name in ("key", "cert")}
         config |= {"comm.tls.ca_file": keys["ca_file"], "comm.require_encryption": True}
         environment = os.environ | _WORKER_ENVIRONMENT
+        if number < len(self._gpu_seats):
+            # Several share each device, so that some read while one runs the network.
+            command += ["--resources", f"{_GPU}=1"]
+            environment[WORKER_GPU] = str(self._gpu_seats[number])
         environment |= {f"DASK_DISTRIBUTED__{key.upper().replace('.', '__')}": repr(config[key]) for key in config}
         # Its own session keeps Ctrl-C from it. It ends by itself if the scheduler does.
         with self._log.open("ab") as file:

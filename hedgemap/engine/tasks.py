@@ -20,8 +20,11 @@ if TYPE_CHECKING:
     from hedgemap.engine.cluster import Cluster
 
 T = TypeVar("T")
-_WORTH_A_CLUSTER_S = 5
-_WORKER_BYTES = 2e9
+_CLUSTER_START_S = 2.5
+_SERIAL_SHARE = 0.2
+"""How much of a task is Python's own work, which threads cannot share."""
+_MOST_THREADS = 8
+_WORKER_BYTES = 1e9
 
 
 class Task(Protocol):
@@ -40,19 +43,26 @@ class Engine(ExitStack):
         self.store = Store(shared or folder)
         self.options = options
         self._distributed = bool(options.workers or options.scheduler)
+        self._gpu_seats: Callable[[], list[int]] = list
 
     def expect(self, cpu_seconds: float) -> None:
-        """Say how much work is coming. Workers take seconds to start, so a small job is done without them."""
-        self._distributed |= cpu_seconds > _WORTH_A_CLUSTER_S and CPU_COUNT > 1
+        """Say how much work is coming. Workers take seconds to start, so a small job is done in threads."""
+        self._distributed |= cpu_seconds * _SERIAL_SHARE * (1 - 1 / CPU_COUNT) > _CLUSTER_START_S
+
+    def share_gpus(self, seats: Callable[[], list[int]]) -> None:
+        """`seats` gives the number of a CUDA device for each worker on this machine that may use one."""
+        self._gpu_seats = seats
 
     def report(self, stage: str, done: int, total: int) -> None:
         if self.options.progress:
             self.options.progress(stage, done, total)
 
-    def run(self, stage: str, tasks: Iterable[Task], total: int, threads: bool = False) -> list[Result]:
+    def run(
+        self, stage: str, tasks: Iterable[Task], total: int, threads: bool = False, on_gpu: bool = False
+    ) -> list[Result]:
         """Each task's result, in order. Tasks are made as they are needed, so a country's never sit in memory.
 
-        `threads` says that the tasks are all array work, which threads can share when there is no cluster.
+        `threads` says that threads may share the tasks when there is no cluster, and `on_gpu` that they run a network.
         """
         results: list[Result] = []
         finished = count(1)
@@ -66,7 +76,7 @@ class Engine(ExitStack):
                     yield _Work(task, self.store, results[-1])
 
         self.report(stage, 0, total)
-        ends = self._cluster.run(unfinished()) if self._distributed else _run_here(unfinished(), threads)
+        ends = self._cluster.run(unfinished(), on_gpu) if self._distributed else _run_here(unfinished(), threads)
         with closing(ends):
             for _ in ends:
                 self.report(stage, next(finished), total)
@@ -76,7 +86,8 @@ class Engine(ExitStack):
     def _cluster(self) -> "Cluster":
         from hedgemap.engine.cluster import Cluster  # slow to import
 
-        return Cluster(self, self.options.scheduler, self.options.workers or default_workers(), self.folder)
+        workers, seats = self.options.workers or default_workers(), [] if self.options.scheduler else self._gpu_seats()
+        return Cluster(self, self.options.scheduler, workers, seats, self.folder)
 
 
 def default_workers() -> int:
@@ -88,7 +99,7 @@ def default_workers() -> int:
 
 def in_threads(work: Callable[[T], None], items: Iterable[T]) -> Iterator[None]:
     """Yields as each item is done, in order. After a failure, no more are begun."""
-    pool = ThreadPoolExecutor(CPU_COUNT)
+    pool = ThreadPoolExecutor(min(CPU_COUNT, _MOST_THREADS))
     try:
         yield from pool.map(work, items)
     finally:

@@ -56,12 +56,14 @@ def without_stubs(woodland: np.ndarray, pixel_m: float) -> np.ndarray:
 
 def fill_glades(canopy: np.ndarray, most_pixels: float, longest: float) -> np.ndarray:
     """Fill the enclosed openings that are small and short enough."""
-    _, openings, stats, _ = cv2.connectedComponentsWithStats((~canopy).view(np.uint8), connectivity=4)
-    left, top, width, height, pixels = stats.T
-    enclosed = (left > 0) & (top > 0) & (left + width < canopy.shape[1]) & (top + height < canopy.shape[0])
-    filled = enclosed & (pixels < most_pixels) & (np.maximum(width, height) <= longest)
-    filled[0] = True
-    return filled.take(openings)
+    filled = canopy.astype(np.uint8)
+    # Tracing outlines is several times faster than measuring every opening.
+    for outline in cv2.findContours(filled, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]:
+        # An opening's outline runs the other way round, through the pixels beside it. Pick's theorem counts the rest.
+        area = cv2.contourArea(outline, oriented=True)
+        if area > 0 and area - len(outline) / 2 + 1 < most_pixels and max(cv2.boundingRect(outline)[2:]) - 2 <= longest:
+            cv2.fillPoly(filled, [outline], 1)
+    return filled.view(bool)
 
 
 def _broad(mask: np.ndarray, pixel_m: float) -> np.ndarray:

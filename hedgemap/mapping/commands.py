@@ -57,6 +57,7 @@ def map(
         def stages(delivery: Delivery) -> Totals:
             network.check_fits(delivery)
             trusted = TrustedMaps(survey, delivery, options.input_crs)
+            job.engine.share_gpus(network.gpu_seats)
             job.engine.expect(costs.map_cpu_s(delivery))
             checked = elevation.check_heights(delivery, job.engine, job.settings)
             findings = [*checked.findings, *delivery_findings(delivery, image_offset_m(delivery, checked.heights))]
@@ -98,6 +99,7 @@ def vectorise(
     with start_job([named(output, ".gpkg", FOLDER)], options) as job:
 
         def stages(delivery: Delivery) -> Totals:
+            job.engine.share_gpus(network.gpu_seats)
             job.engine.expect(costs.vectorise_cpu_s(delivery))
             settle = partial(settle_scales, full_scale=masks.full_scale, region=delivery.region, engine=job.engine)
             (woody, of_masks), (wall, _) = settle(delivery.woody, Role.woody), settle(delivery.wall, Role.wall)

@@ -76,7 +76,7 @@ def find_lines(job: Job, delivery: Delivery, probabilities: Probabilities, model
 
     windows = [with_data(block) for block in blocks]
     tasks = (FindLines(window, probabilities.near(window.padded(_REACH_M + HALO_M)), model) for window in windows)
-    results = job.engine.run("Finding lines", tasks, len(blocks))
+    results = job.engine.run("Finding lines", tasks, len(blocks), threads=probabilities.is_local, on_gpu=True)
     return FoundLines(dict(zip(blocks, zip(windows, results, strict=True), strict=True)))
 
 

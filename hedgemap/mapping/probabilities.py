@@ -30,6 +30,10 @@ class Segmentation:
     unmapped_layers = ()
     pixel_m = PIXEL_M
 
+    @property
+    def is_local(self) -> bool:
+        return self.heights.is_local
+
     def near(self, grid: Grid) -> "Segmentation":
         nearby = grid.at(PIXEL_M).padded(FADE_M).blocks(self.block_pixels)
         return replace(
@@ -104,6 +108,10 @@ class GivenMasks:
     @property
     def unmapped_layers(self) -> tuple[str, ...]:
         return ("ground", "buildings") if self.wall else ("ground", "buildings", "walls")
+
+    @property
+    def is_local(self) -> bool:
+        return self.woody.is_local and self.wall.is_local and self.heights.is_local
 
     def near(self, grid: Grid) -> "GivenMasks":
         return replace(self, woody=self.woody.near(grid), wall=self.wall.near(grid), heights=self.heights.near(grid))

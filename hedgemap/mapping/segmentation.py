@@ -18,7 +18,7 @@ from hedgemap.mapping.probabilities import BLOCK_PIXELS, FADE_M, Segmentation, h
 from hedgemap.model import inputs
 from hedgemap.model.card import BUNDLED_MODEL, Network, read_card, read_familiar
 from hedgemap.model.cleanup import cleaned_ground
-from hedgemap.model.devices import choose_device
+from hedgemap.model.devices import choose_device, gpu_seats
 from hedgemap.model.directions import angle_deg
 from hedgemap.model.inference import LinePredictor, Predictor, load_runner
 from hedgemap.model.line_inputs import LineObservation, halved
@@ -57,6 +57,9 @@ class Model:
 
     def find_cover(self, observation: inputs.Observation) -> inputs.Prediction:
         return Predictor(load_runner(self.path, self.digest, Network.cover, self.device))(observation)
+
+    def gpu_seats(self) -> list[int]:
+        return gpu_seats(self.device)
 
 
 def checked_model(model: PathLike | None, device: str) -> Model:
@@ -134,5 +137,6 @@ def segment(
     if scattered and len(windows := cover(inputs.STRIDE_PIXELS, reach_m=FADE_M)) < _WINDOWS_WORTH_A_BLOCK * len(blocks):
         side, blocks = inputs.STRIDE_PIXELS, windows
     tasks = (Segment(BlockInputs.at(block, delivery, heights, model), job.settings.cleanup) for block in blocks)
-    results = job.engine.run(stage, tasks, len(blocks))
+    is_local = delivery.imagery.is_local and heights.is_local
+    results = job.engine.run(stage, tasks, len(blocks), threads=is_local, on_gpu=True)
     return Segmentation(dict(zip(blocks, results, strict=True)), heights, model.own_classes, side)

@@ -1,5 +1,6 @@
 """The stage that draws each square kilometre of the CRS's grid. The squares are fixed; tiles lie within them."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -64,17 +65,26 @@ class DrawSquare:
         canopy = smooth(land.woody, self.settings.outlines.smoothing_m, PIXEL_M) > self.settings.outlines.level
         woods = woodland.find_woodland(canopy, PIXEL_M, self.settings.shape)
 
-        tables = self._outlines(land, canopy, woods, frame, pieces.data_edge(land, wanted))
+        edge = pieces.data_edge(land, wanted)
+        # A farm is one square, and would otherwise be left to one core.
+        with ThreadPoolExecutor(1) as beside:
+            written = beside.submit(self._write_pieces, result, land, canopy, woods, frame, edge)
+            # A trusted map may lie a little off, and must not cut the hedge beside a road.
+            barred = obstacles(seen, self.settings.outlines.level)
+            woods_body = woodland.without_stubs(woods.whole, PIXEL_M)
+            around = Surroundings(woods_body, barred, self.square, wanted, with_outline)
+            result.write_arrays("runs", **vars(find_runs(land, canopy, around, self.settings)))
+            written.result()
+
+    def _write_pieces(
+        self, result: Result, land: Land, canopy: np.ndarray, woods: woodland.Woodland, frame: Frame, edge: np.ndarray
+    ) -> None:
+        tables = self._outlines(land, canopy, woods, frame, edge)
         tables += pieces.cover_pieces(land, frame, self.settings.outlines)
         table = pd.concat(tables, ignore_index=True).reindex(columns=["layer", "code", "geometry", *TALLIES])
         table = table.assign(**{name: pd.Series(self.dates[name], table.index, "string") for name in DATES})
         result.write_frame("pieces", table)
         _write_borders(result, table, self.square)
-        # A trusted map may lie a little off, and must not cut the hedge beside a road.
-        barred = obstacles(seen, self.settings.outlines.level)
-        around = Surroundings(woodland.without_stubs(woods.whole, PIXEL_M), barred, self.square, wanted, with_outline)
-        runs = find_runs(land, canopy, around, self.settings)
-        result.write_arrays("runs", **vars(runs))
 
     def _outlines(
         self, land: Land, canopy: np.ndarray, woods: woodland.Woodland, frame: Frame, edge: np.ndarray

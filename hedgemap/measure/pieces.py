@@ -10,7 +10,7 @@ import shapely
 
 from hedgemap.classes import LineClass
 from hedgemap.geometry import outlines
-from hedgemap.geometry.partition import burn, inside, partition, sieve, smooth_partition
+from hedgemap.geometry.partition import held_pixels, inside, partition, sieve, smooth_partition
 from hedgemap.grid import Grid
 from hedgemap.land import GROUND_PIXEL_M, NOVELTY_SQUARE_M, Land, Source
 from hedgemap.settings import Outlines
@@ -110,9 +110,7 @@ class HeldPixels:
 
     def __init__(self, polygons: np.ndarray, grid: Grid) -> None:
         self._count = len(polygons)
-        labels = burn(polygons, np.arange(self._count) + 1, grid, np.zeros(grid.shape, np.int32))
-        self._pixels = np.flatnonzero(labels > 0)
-        self._owners = labels.take(self._pixels) - 1
+        self._pixels, self._owners = held_pixels(polygons, grid)
 
     def values(self, raster: np.ndarray) -> np.ndarray:
         return raster.take(self._pixels)

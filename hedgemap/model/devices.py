@@ -1,5 +1,6 @@
 """Chooses where the networks run. torch takes seconds to import, so it is asked only if there may be a GPU."""
 
+import os
 import platform
 import shutil
 from importlib.util import find_spec
@@ -7,6 +8,8 @@ from importlib.util import find_spec
 from hedgemap.errors import HedgemapError, InputError, parameter
 
 CPU = "cpu"
+WORKER_GPU = "HEDGEMAP_WORKER_GPU"
+"""The environment variable by which a worker is told the number of its CUDA device."""
 _GPU_DRIVER_TOOLS = ("nvidia-smi", "rocm-smi")
 _GPU_BYTES_PER_WORKER = 3e9
 
@@ -23,6 +26,8 @@ def choose_device(name: str) -> str:
     needs_torch(parameter("device", name))
     import torch
 
+    if WORKER_GPU in os.environ:
+        return f"cuda:{os.environ[WORKER_GPU]}"
     if name == "auto":
         return "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else CPU
     try:
@@ -36,7 +41,7 @@ def choose_device(name: str) -> str:
 
 def gpu_seats(device: str) -> list[int]:
     """The number of a CUDA device for each worker that may use one: in turn, and as many as their memory holds."""
-    if not device.startswith("cuda"):
+    if not (device := choose_device(device)).startswith("cuda"):
         return []
     import torch
 

@@ -16,6 +16,8 @@ _CONTROL_STEP = 64
 _SUBPIXELS = 64
 """Positions are rounded to this share of a pixel, which float32 holds exactly after any whole offset."""
 _SAME_PLACE = 0.01
+_EVEN_DIVISIONS = (1, 2, 4)
+"""As of 1 m pixels into 50 cm, for which resizing does the same as remapping, and far faster."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,11 @@ class Sampling:
     shrink: int
     """Source pixels are first averaged in squares of this side."""
     positions: tuple[np.ndarray, np.ndarray] | None
-    """None if the pixels then coincide."""
+    """None if the grid's pixels then divide the source's evenly."""
+    enlarge: int = 1
+    """In that case, how many of them lie across one."""
+    part: tuple[slice, slice] = (slice(None), slice(None))
+    """And where the grid lies in the enlarged window."""
 
     @classmethod
     def between(cls, lattice: Lattice, grid: Grid) -> "Sampling":
@@ -67,22 +73,23 @@ class Sampling:
         width, height = int(np.ceil(columns.max())) - left + 1, int(np.ceil(rows.max())) - top + 1
         window = Window(left * shrink, top * shrink, width * shrink, height * shrink)
         columns, rows = (columns - left).astype(np.float32), (rows - top).astype(np.float32)
-        if np.array_equal(columns, [np.arange(grid.width)]) and np.array_equal(rows.T, [np.arange(grid.height)]):
-            return cls(window, shrink, None)
+        for enlarge in _EVEN_DIVISIONS:
+            if (down := _even_steps(rows.T, enlarge)) and (across := _even_steps(columns, enlarge)):
+                return cls(window, shrink, None, enlarge, (down, across))
         return cls(window, shrink, (np.broadcast_to(columns, grid.shape), np.broadcast_to(rows, grid.shape)))
 
     def apply(self, values: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values, in which missing pixels play no part, and from 0 to 255 how much of each pixel was data."""
-        if self.positions is None and self.shrink == 1:
+        if self.positions is None and self.shrink == self.enlarge == 1:
             return values, valid.view(np.uint8) * np.uint8(255)
         positions = self.positions and tuple(np.ascontiguousarray(position) for position in self.positions)
 
         def move(array: np.ndarray) -> np.ndarray:
             if self.shrink > 1:
                 array = cv2.resize(array, None, fx=1 / self.shrink, fy=1 / self.shrink, interpolation=cv2.INTER_AREA)
-            return (
-                cv2.remap(array, *positions, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) if positions else array
-            )
+            if positions:
+                return cv2.remap(array, *positions, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+            return cv2.resize(array, None, fx=self.enlarge, fy=self.enlarge)[self.part]
 
         values = move(values)
         if valid.all():
@@ -92,6 +99,13 @@ class Sampling:
         whole = (values[edge].T / weight[edge]).T
         values[edge] = whole.round().clip(0, 255) if values.dtype == np.uint8 else whole
         return values, cv2.convertScaleAbs(weight, alpha=255.01)
+
+
+def _even_steps(positions: np.ndarray, enlarge: int) -> slice | None:
+    """The pixels of an enlarged window that a row of positions stands for, if they are just those."""
+    pixels = (positions + 0.5) * enlarge - 0.5
+    first, count = round(float(pixels[0, 0])), pixels.shape[1]
+    return slice(first, first + count) if np.array_equal(pixels, [first + np.arange(count)]) else None
 
 
 def _positions(lattice: Lattice, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
