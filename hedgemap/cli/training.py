@@ -73,6 +73,8 @@ def learn(
             metavar="GROUP", help="Use only these: bands, indices, fractions, height, roughness, embedding, network."
         ),
     ] = None,
+    propose: Annotated[Path | None, Option(metavar="OUT.gpkg", help="Write the best places to click next.")] = None,
+    proposals: Annotated[int, Option(metavar="N", help="How many places to propose.")] = 20,
     seed: o.Seed = 0,
     device: o.Device = "auto",
     imagery: o.Imagery = None,
@@ -101,15 +103,30 @@ def learn(
         survey = o.gather(hedgemap.Survey, context)
         given = o.gather(hedgemap.Labels, context, files=labels)
         learnt = hedgemap.learn(
-            survey, given, output, options, model=model, device=device, feature_groups=features or (), seed=seed
+            survey,
+            given,
+            output,
+            options,
+            model=model,
+            device=device,
+            feature_groups=features or (),
+            propose=propose,
+            proposals=proposals,
+            seed=seed,
         )
     for target, assessment in learnt.assessments.items():
         say(f"{target.capitalize()}, with examples held out in {assessment.block_m:g} m blocks:")
         show_table(assessment.kappa.rename_axis("classifier").to_frame("kappa"))
         show_table(assessment.confusion.rename_axis("true \\ mapped"), headings=False)
-        if not assessment.used:
-            say(f"The network alone does as well, so {target} is left to it.")
-    say(f"Wrote {output}")
+        error = assessment.error
+        say(
+            f"In error: {error.network:.0%} of the land before, {error.among:.0%} now among the examples, and "
+            f"{error.away:.0%} away from them."
+            if assessment.used
+            else f"The network alone does as well, so {target} is left to it."
+        )
+    for path in filter(None, (output, propose)):
+        say(f"Wrote {path}")
 
 
 def evaluate(

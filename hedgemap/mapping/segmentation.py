@@ -104,7 +104,7 @@ class Segment:
         if model.learnt_from:
             from hedgemap.model.learners.learner_file import load_learner
 
-            prediction = load_learner(model.path, model.digest).revise(observation, prediction)
+            prediction = load_learner(model.path, model.digest).revise(observation, prediction, grid)
         own = self.inputs.block.within(grid)
         sources = np.zeros(grid.shape, np.uint8)
         sources[own] = observation.seen[own] * np.uint8(Source.imagery)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import geopandas
 import numpy as np
 import pandas as pd
 import rasterio
@@ -19,14 +20,17 @@ from scipy import ndimage
 import hedgemap
 from flair import BUILDING, ground_labels
 from hedgemap import Options, Settings, Survey
+from hedgemap.adapting.learning import Learnt
 from hedgemap.classes import UNKNOWN, Ground
 from hedgemap.embeddings.similarity import MOST_MATCHES
+from hedgemap.geopackage.result_schema import PROPOSED_CLICKS
 from hedgemap.model.learners.features import GROUPS
 from hedgemap.settings import Cleanup
 from rasters import read
 from references import flair_labels
 
 POINTS_PER_CLASS, LEAST_CLASS_M2 = 50, 500
+FIRST_POINTS, ROUNDS = 5, 3
 SOUGHT = {"vineyard": [9], "water": [5], "buildings": BUILDING}
 SEARCHES, APART_M = 5, 100
 OVERWRITE = Options(overwrite=True)
@@ -49,47 +53,90 @@ def ground_error(zone: Path, model: Path | None, options: Options) -> tuple[floa
     return ground.reference_ha.sum() - ground.agreed_ha.sum(), ground.reference_ha.sum()
 
 
-def prepared(zone: Path) -> tuple[Path, Options]:
-    """Points from the west half of a zone, and options that map only the east."""
-    (classes, pixel_m), rng = read(zone / "classes.tif"), np.random.default_rng(0)
-    ground = ground_labels(classes, read(zone / "height.tif")[0])
-    ground[:, ground.shape[1] // 2 :] = UNKNOWN
+def true_ground(zone: Path) -> np.ndarray:
+    return ground_labels(read(zone / "classes.tif")[0], read(zone / "height.tif")[0])
+
+
+def random_points(zone: Path, ground: np.ndarray, count: int = POINTS_PER_CLASS) -> Path:
+    """So many of each class that is common."""
+    pixel_m, rng = read(zone / "classes.tif")[1], np.random.default_rng(0)
     common = [one for one in Ground if (ground == one).sum() * pixel_m**2 > LEAST_CLASS_M2]
-    points = [clicks(zone, ground == one, POINTS_PER_CLASS, rng).assign(**{"class": one.name}) for one in common]
+    points = [clicks(zone, ground == one, count, rng).assign(**{"class": one.name}) for one in common]
     pd.concat(points).to_file(folder / "points.geojson")
+    return folder / "points.geojson"
+
+
+def west_to_east(zone: Path) -> tuple[Path, Options]:
+    """Points from the west half of a zone, and options that map only the east."""
+    ground = true_ground(zone)
+    ground[:, ground.shape[1] // 2 :] = UNKNOWN
     with rasterio.open(zone / "classes.tif") as raster:
         west, south, east, north = raster.bounds
         GeoDataFrame(geometry=[shapely.box((west + east) / 2, south, east, north)], crs=raster.crs).to_file(
             folder / "east.geojson"
         )
-    return folder / "points.geojson", Options(aoi=folder / "east.geojson", overwrite=True)
+    return random_points(zone, ground), Options(aoi=folder / "east.geojson", overwrite=True)
 
 
-def learning() -> Iterator[pd.DataFrame]:
-    rows, kappas = {}, {}
-    for zone in zones:
-        (points, east), started = prepared(zone), time.monotonic()
-        learnt = hedgemap.learn(survey_of(zone), points, folder / "trial.safetensors", OVERWRITE, model=base)
-        seconds, kappas[zone.name] = time.monotonic() - started, learnt.assessments["ground"].kappa
-        (before, whole), (after, _) = (ground_error(zone, model, east) for model in (base, learnt.path))
-        rows[zone.name] = {"seconds": seconds, "ha": whole, "wrong before": before, "wrong after": after}
+def learnt_from(zone: Path, labels: Path | list[Path], **more: object) -> Learnt:
+    return hedgemap.learn(survey_of(zone), labels, folder / "trial.safetensors", OVERWRITE, model=base, **more)
+
+
+def as_errors(rows: dict[str, dict[str, float]]) -> pd.DataFrame:
+    """From each zone's hectares that are labelled, and wrong `before` and in other columns."""
     table = pd.DataFrame(rows).T
     table.loc["all"] = table.sum()
-    errors = {f"error {when}": table[f"wrong {when}"] / table.ha for when in ("before", "after")}
-    yield table[["seconds", "ha"]].assign(**errors, cut=1 - table["wrong after"] / table["wrong before"])
-    yield pd.DataFrame(kappas).mean(axis=1).to_frame("mean held-out kappa")
+    wrong = table.drop(columns="ha")
+    cuts = 1 - wrong.drop(columns="before").div(wrong.before, axis=0)
+    return pd.concat([table.ha, wrong.div(table.ha, axis=0), cuts.add_prefix("cut by ")], axis=1)
+
+
+def elsewhere() -> Iterator[pd.DataFrame]:
+    """Clicks in the west half of each zone, scored on the east half."""
+    rows, facts = {}, {}
+    for zone in zones:
+        (points, east), started = west_to_east(zone), time.monotonic()
+        learnt = learnt_from(zone, points)
+        facts[zone.name] = {"seconds": time.monotonic() - started, **learnt.assessments["ground"].kappa}
+        (before, whole), (after, _) = (ground_error(zone, model, east) for model in (base, learnt.path))
+        rows[zone.name] = {"ha": whole, "before": before, "random": after}
+    yield as_errors(rows)
+    yield pd.DataFrame(facts).T.agg(["mean", "min", "max"])
+
+
+def all_over() -> Iterator[pd.DataFrame]:
+    """Clicks all over each zone: random ones, or half as many, of which most were proposed."""
+    rows = {}
+    for zone in zones:
+        ground, (before, whole) = true_ground(zone), ground_error(zone, base, OVERWRITE)
+        random = ground_error(zone, learnt_from(zone, random_points(zone, ground)).path, OVERWRITE)[0]
+        labels = [random_points(zone, ground, FIRST_POINTS)]
+        count = len(geopandas.read_file(labels[0])) * (POINTS_PER_CLASS // 2 - FIRST_POINTS) // FIRST_POINTS // ROUNDS
+        for number in range(ROUNDS):
+            learnt_from(zone, labels, propose=folder / "proposed.gpkg", proposals=count, seed=number)
+            labels.append(answered(zone, ground, folder / "proposed.gpkg", folder / f"answered_{number}.gpkg"))
+        proposed = ground_error(zone, learnt_from(zone, labels).path, OVERWRITE)[0]
+        rows[zone.name] = {"ha": whole, "before": before, "random": random, "proposed": proposed}
+    yield as_errors(rows)
+
+
+def answered(zone: Path, ground: np.ndarray, proposed: Path, path: Path) -> Path:
+    """A click on ground whose class is not known is spent, and left blank."""
+    points = geopandas.read_file(proposed, layer=PROPOSED_CLICKS.name)
+    with rasterio.open(zone / "classes.tif") as raster:
+        codes = ground[rowcol(raster.transform, points.geometry.x, points.geometry.y)]
+    points["class"] = pd.Series(codes).map({one.value: one.name for one in Ground})
+    points.to_file(path, layer=PROPOSED_CLICKS.name)
+    return path
 
 
 def feature_groups() -> Iterator[pd.DataFrame]:
     """The error in the east halves as each group is added to those before."""
     errors = np.zeros((len(GROUPS), 2))
     for zone in zones:
-        points, east = prepared(zone)
+        points, east = west_to_east(zone)
         for count in range(len(GROUPS)):
-            groups = list(GROUPS)[: count + 1]
-            learnt = hedgemap.learn(
-                survey_of(zone), points, folder / "trial.safetensors", OVERWRITE, model=base, feature_groups=groups
-            )
+            learnt = learnt_from(zone, points, feature_groups=list(GROUPS)[: count + 1])
             errors[count] += ground_error(zone, learnt.path, east)
     yield pd.DataFrame({"error": errors[:, 0] / errors[:, 1]}, list(GROUPS))
 
@@ -173,7 +220,7 @@ def is_sought(centres: GeoSeries, codes: list[int], classes: dict[Path, np.ndarr
     return found
 
 
-TRIALS = {one.__name__: one for one in (learning, feature_groups, searching, cleanup)}
+TRIALS = {one.__name__: one for one in (all_over, elsewhere, feature_groups, searching, cleanup)}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("zones", type=Path)

@@ -16,6 +16,7 @@ from hedgemap.audit.applying import as_reviewed
 from hedgemap.classes import tidy
 from hedgemap.errors import InputError, parameter
 from hedgemap.geopackage.reader import Inventory
+from hedgemap.geopackage.result_schema import PROPOSED_CLICKS
 from hedgemap.geopackage.schema import PROVENANCE_TABLE
 from hedgemap.options import Labels
 from hedgemap.paths import Paths, listed
@@ -56,7 +57,13 @@ def open_labels(
             rasters += [
                 ClassRaster(one, vocabulary.mapped) for one in catalogue.rasters(path, given_as, COARSEST_PIXEL_M)
             ]
-        elif PROVENANCE_TABLE in (layers := _layers(path)):
+        elif PROPOSED_CLICKS.name in (layers := _layers(path)):
+            shapes = read_shapes(f"{path}|layername={PROPOSED_CLICKS.name}", given_as, crs, catalogue.input_crs)
+            answered = _classed(shapes[~_is_blank(shapes["class"])], "", name, Labels(files=path), vocabulary)
+            if not (found := [table.assign(file=name, proposed=True) for table in answered]):
+                raise InputError(f"None of the clicks in {name} has a class. Fill some in, or leave the file out.")
+            tables += found
+        elif PROVENANCE_TABLE in layers:
             with as_reviewed(Inventory(path, crs)) as source:
                 tables.append(inventory_shapes(source, reviewed_only).assign(file=name))
         else:
@@ -78,6 +85,10 @@ def _layers(path: str) -> dict[str, str | None]:
         return {}
 
 
+def _is_blank(values: pd.Series) -> pd.Series:
+    return values.isna() | values.astype(str).str.strip().eq("")
+
+
 def _classed(
     rows: pd.DataFrame, title: str, file: str, labels: Labels, vocabulary: Vocabulary
 ) -> Iterator[pd.DataFrame]:
@@ -96,7 +107,7 @@ def _classed(
             f"{file} has no field called class. Name the one that holds the classes with {parameter('class_field')}."
         )
     values = rows[field] if field else pd.Series(title if vocabulary.knows(title) else "hedgerow", rows.index)
-    if blank := int((values.isna() | values.astype(str).str.strip().eq("")).sum()):
+    if blank := int(_is_blank(values).sum()):
         raise InputError(f"In {file}, {blank} of the shapes have no {field}. Fill it in, or delete them.")
     widths = next((rows[fields[name]] for name in _WIDTH_FIELDS if name in fields), pd.Series(np.nan, rows.index))
     widths_m = pd.to_numeric(widths, errors="coerce")

@@ -65,11 +65,13 @@ class LabelSet:
         line_width_m: float | None,
         vocabulary: Vocabulary,
     ) -> None:
-        columns = ["name", "kind", "file", "width_m", "from_above", "geometry"]
+        columns = ["name", "kind", "file", "width_m", "from_above", "proposed", "geometry"]
         self.shapes = pd.concat([pd.DataFrame(columns=columns), *tables], ignore_index=True)
         self.rasters, self.crs = rasters, crs
         dimensions = shapely.get_dimensions(self.shapes.geometry.to_numpy())
         self.lines = self.shapes[dimensions == 1]
+        self.proposed = shapely.union_all(self.shapes.geometry[self.shapes.proposed.notna()].to_numpy())
+        """The points that `learn` asked about."""
         coded = {name.replace("hedgerow", "woody") for one in rasters for names in one.names.values() for name in names}
         self.own_classes = vocabulary.own_among(coded | set(self.shapes.name))
         self.ground_names = tuple(ground_codes(self.own_classes))

@@ -1,1 +1,1 @@
-"""The classical classifiers with which `learn` corrects the network, and their storage in a model's file."""
+"""The classical learners with which `learn` corrects the network, and their storage. Running them needs only NumPy."""

@@ -28,6 +28,17 @@ def columns_of(*groups: str) -> np.ndarray:
     return np.flatnonzero(np.isin(np.repeat(list(GROUPS), list(GROUPS.values())), groups))
 
 
+def balancing_scale(features: np.ndarray) -> np.ndarray:
+    """Multiplied by this, each group of features has a variance of about 1, however many columns it has."""
+    sizes = np.array(list(GROUPS.values()))
+    return (1 / (features.std(axis=0) + 0.02) / np.repeat(np.sqrt(sizes), sizes)).astype(np.float32)
+
+
+def squared_distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """As one matrix product, which is many times faster than scipy's `cdist` on so many columns."""
+    return ((rows**2).sum(axis=1)[:, None] + (others**2).sum(axis=1) - 2 * rows @ others.T).clip(0)
+
+
 def at_pixels(values: np.ndarray) -> np.ndarray:
     return values[STEP_PIXELS // 2 :: STEP_PIXELS, STEP_PIXELS // 2 :: STEP_PIXELS]
 

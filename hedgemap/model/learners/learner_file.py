@@ -13,11 +13,13 @@ from hedgemap.model.card import read_card, save_with_more
 from hedgemap.model.learners.adapter import Correction
 from hedgemap.model.learners.decision_trees import Trees
 from hedgemap.model.learners.ensemble import Ensemble
+from hedgemap.model.learners.guard import Guard, Trial
+from hedgemap.model.learners.kriging import Sites
 from hedgemap.model.learners.learner import Learner
 from hedgemap.model.learners.mistakes import Mistakes
 
 _KEY = "learner"
-_KINDS = {kind.__name__: kind for kind in (Learner, Ensemble, Mistakes, Trees, Correction)}
+_KINDS = {kind.__name__: kind for kind in (Learner, Ensemble, Mistakes, Trees, Correction, Guard, Sites, Trial)}
 """With their fields' names, these are the stored format."""
 _STORED_AS = {"Ensemble": "Committee", "ensembles": "committees"}
 """The kinds and fields that have another name in the file."""

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.metrics import pairwise_distances, pairwise_distances_argmin_min
 
-from hedgemap.model.learners.features import GROUPS
+from hedgemap.model.learners.features import balancing_scale, squared_distances
 
-_MISTAKEN, _WORTH_A_LOOK = 0.25, 0.02
+_MISTAKEN, _WORTH_A_LOOK, _CHUNK = 0.25, 0.02, 4096
 
 
 @dataclass
@@ -20,10 +19,8 @@ class Mistakes:
 
     @classmethod
     def among(cls, features: np.ndarray, network: np.ndarray, codes: np.ndarray, blocks: np.ndarray) -> "Mistakes":
-        sizes = np.array(list(GROUPS.values()))
-        # Each group of features counts the same, however many columns it has.
-        scale = (1 / (features.std(axis=0) + 0.02) / np.repeat(np.sqrt(sizes), sizes)).astype(np.float32)
-        apart = pairwise_distances(features * scale)
+        scale = balancing_scale(features)
+        apart = np.sqrt(squared_distances(features * scale, features * scale))
         apart[(blocks[:, None] == blocks) | (codes[:, None] != codes)] = np.inf
         nearest = apart.min(axis=1)
         unlabelled = np.setdiff1d(np.arange(network.shape[1]), codes).tolist()
@@ -37,6 +34,7 @@ class Mistakes:
             kept[:, code] = network[:, code]
             doubted = np.flatnonzero(network[:, code] > _WORTH_A_LOOK)
             if len(examples) and len(doubted):
-                apart = pairwise_distances_argmin_min(features[doubted] * self.scale, examples)[1]
+                chunks = np.array_split(features[doubted] * self.scale, len(doubted) // _CHUNK + 1)
+                apart = np.sqrt(np.concatenate([squared_distances(rows, examples).min(axis=1) for rows in chunks]))
                 kept[doubted, code] *= (2 * (apart / self.reach - 1.25)).clip(0, 1)
         return kept
