@@ -18,7 +18,7 @@ from hedgemap.model.inference import load_runner
 from hedgemap.model.inputs import PLANE_COUNT
 from hedgemap.model.line_inputs import LINE_PLANE_COUNT
 from hedgemap.model.network import Architecture, Segmenter
-from hedgemap.model.onnx_runner import GRAPHS, INPUTS, graph_with_weights, open_session
+from hedgemap.model.onnx_runner import GRAPHS, INPUTS, OnnxRunner, graph_with_weights, open_session
 from hedgemap.model.torch_runner import TorchRunner, WithProbabilities
 
 FIRST_RELEASE = Path(__file__).with_name("formats") / "0.1.0"
@@ -59,6 +59,15 @@ def test_each_graph_is_the_network_that_torch_defines(path, network):
     for ours, theirs in zip(outputs, expected, strict=True):
         assert theirs.max() > theirs.min()
         assert ours == pytest.approx(theirs.numpy(), abs=1 if network is Network.lines else 1e-3)
+
+
+@pytest.mark.parametrize("path", [BUNDLED_MODEL, FIRST_RELEASE / "model.safetensors"])
+def test_a_window_with_no_imagery_gives_the_same_by_the_short_way(path):
+    runner, (image, planes) = OnnxRunner(path, Network.cover), noise(Network.cover)
+    image[:], planes[..., 0] = 115, 0
+    short_way = runner(image, planes)[0]
+    planes[0, 0, 0, 0] = 1e-30
+    assert np.ptp(short_way) > 0.01 and np.abs(short_way - runner(image, planes)[0]).mean() < 2e-3
 
 
 def test_no_graph_reads_another_file():

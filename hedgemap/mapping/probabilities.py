@@ -51,13 +51,9 @@ class Segmentation:
 
     def observe_lines(self, grid: Grid) -> LineObservation:
         *cover, sources = self.read_above(grid.at(PIXEL_M))
-        colours = np.zeros((3, *grid.shape), np.uint8)
-        for block in grid.at(PIXEL_M).blocks(self.block_pixels):
-            stored = block.at(LINE_PIXEL_M)
-            if block in self.blocks and self.blocks[block].has_raster("colours"):
-                shared = stored & grid
-                colours[:, *shared.within(grid)] = self.blocks[block].read_raster("colours", shared.within(stored))
-        return _line_observation(cover, sources, np.dstack(list(colours)), self.heights, grid)
+        colours = self._pieced("colours", np.zeros((3, *grid.shape), np.uint8), grid)
+        heights = self._pieced("heights", np.full((2, *grid.shape), np.nan, np.float32), grid)
+        return _line_observation(cover, sources, cv2.merge(list(colours)), list(heights))
 
     def read(self, grid: Grid, level: float = 127.5) -> Land:
         """`level` is the byte above which a thing is taken to be there."""
@@ -82,15 +78,24 @@ class Segmentation:
         angles = self._sum("novelty", 1, squares.at(PATCH_M)).reshape(squares.height, side, squares.width, side)
         return angles.sum(axis=(1, 3)) / np.count_nonzero(angles, axis=(1, 3)).clip(1)
 
+    def _pieced(self, name: str, values: np.ndarray, grid: Grid) -> np.ndarray:
+        """Filled in from the blocks that kept a raster for the line network."""
+        for block in grid.at(PIXEL_M).blocks(self.block_pixels):
+            if block in self.blocks and self.blocks[block].has_raster(name):
+                stored = block.at(LINE_PIXEL_M)
+                shared = stored & grid
+                values[:, *shared.within(grid)] = self.blocks[block].read_raster(name, shared.within(stored))
+        return values
+
     def _sum(self, name: str, bands: int, grid: Grid) -> np.ndarray:
         total = np.zeros((bands, *grid.shape), np.uint8)
         for block in grid.at(PIXEL_M).padded(FADE_M).blocks(self.block_pixels):
             stored = block.padded(FADE_M).at(grid.pixel_m)
             shared = stored & grid
             if block in self.blocks and not shared.is_empty:
-                part = self.blocks[block].read_raster(name, shared.within(stored))
-                so_far = total[:, *shared.within(grid)]
-                so_far += np.minimum(part, 255 - so_far)
+                parts = self.blocks[block].read_raster(name, shared.within(stored))
+                for so_far, part in zip(total[:, *shared.within(grid)], parts, strict=True):
+                    so_far[:] = cv2.add(so_far, part)
         return total
 
 
@@ -123,7 +128,8 @@ class GivenMasks:
         fine = grid.at(PIXEL_M)
         (woody, surveyed), (wall, _) = (mosaic.read(fine, probability.BLANK) for mosaic in (self.woody, self.wall))
         cover, sources = [woody, wall * surveyed, np.zeros_like(woody)], surveyed * np.uint8(Source.mask)
-        return _line_observation(cover, sources, np.zeros((*grid.shape, 3), np.uint8), self.heights, grid)
+        heights = [halved(one) for one in height_and_relief(self.heights, fine)]
+        return _line_observation(cover, sources, np.zeros((*grid.shape, 3), np.uint8), heights)
 
     def read(self, grid: Grid, level: float = 127.5) -> Land:
         assert grid.pixel_m == PIXEL_M
@@ -141,6 +147,8 @@ Probabilities = Segmentation | GivenMasks
 
 def height_and_relief(heights: Heights, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """As the networks read them: NaN where they were not measured."""
+    if not heights:
+        return (np.full(grid.shape, np.nan, np.float32),) * 2
     wide = grid.padded(HALO_M)
     height, terrain = heights.read(wide)
     relief = fine_relief(terrain) if heights.terrain else terrain
@@ -148,16 +156,12 @@ def height_and_relief(heights: Heights, grid: Grid) -> tuple[np.ndarray, np.ndar
 
 
 def _line_observation(
-    cover: list[np.ndarray], sources: np.ndarray, image: np.ndarray, heights: Heights, grid: Grid
+    cover: list[np.ndarray], sources: np.ndarray, image: np.ndarray, heights: list[np.ndarray]
 ) -> LineObservation:
     surveyed, seen = (halved((sources & flags > 0) * np.uint8(255)) == 255 for flags in (255, Source.imagery.value))
-    height, relief = np.full((2, *grid.shape), np.nan, np.float32)
-    if heights:
-        height, relief = (
-            np.where(surveyed, halved(one), height) for one in height_and_relief(heights, grid.at(PIXEL_M))
-        )
+    height, relief = (np.where(surveyed, one, np.float32(np.nan)) for one in heights)
     from_masks = bool((sources & Source.mask.value).any())
-    return LineObservation(halved(np.dstack(cover)), surveyed, image, seen, height, relief, from_masks)
+    return LineObservation(cv2.merge([halved(one) for one in cover]), surveyed, image, seen, height, relief, from_masks)
 
 
 def _likeliest(probabilities: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from hedgemap.engine.tiling import covering_blocks
 from hedgemap.errors import InputError
 from hedgemap.grid import Grid
 from hedgemap.land import LINE_PIXEL_M, PIXEL_M, Source
+from hedgemap.mapping.gridding import write_metres
 from hedgemap.mapping.probabilities import BLOCK_PIXELS, FADE_M, Segmentation, height_and_relief
 from hedgemap.model import inputs
 from hedgemap.model.card import BUNDLED_MODEL, Network, read_card, read_familiar
@@ -59,7 +60,7 @@ class Model:
         return Predictor(load_runner(self.path, self.digest, Network.cover, self.device))(observation)
 
     def gpu_seats(self) -> list[int]:
-        return gpu_seats(self.device)
+        return gpu_seats(choose_device(self.device))
 
 
 def checked_model(model: PathLike | None, device: str) -> Model:
@@ -110,9 +111,13 @@ class Segment:
         sources[own] = observation.seen[own] * np.uint8(Source.imagery)
         sources[own] += np.isfinite(observation.height[own]) * np.uint8(Source.heights)
         result.write_raster("above", np.concatenate([prediction.above, sources[None]]), grid)
+        for_lines = self.inputs.block.at(LINE_PIXEL_M)
         if observation.seen.any():
             colours = halved(halved(observation.image[tuple(slice(2 * part.start, 2 * part.stop) for part in own)]))
-            result.write_raster("colours", colours.transpose(2, 0, 1), self.inputs.block.at(LINE_PIXEL_M))
+            result.write_raster("colours", colours.transpose(2, 0, 1), for_lines)
+        write_metres(
+            result, "heights", np.stack([halved(observation.height[own]), halved(observation.relief[own])]), for_lines
+        )
         ground = cleaned_ground(prediction, observation.image, self.cleanup)
         result.write_raster("ground", ground, grid.at(PIXEL_M * inputs.GROUND_STEP))
         nearest = (prediction.embedding @ read_familiar(model.path).T).max(axis=2)

@@ -32,7 +32,7 @@ def find_trees(land: Land, canopy: np.ndarray) -> np.ndarray:
     if land.height is None:
         return _round_crowns(solid, inward_m, land.grid)
     tops = _tops(land, np.fmax(land.height, 0) * canopy, inward_m)
-    if not np.isnan(land.height[canopy]).any():
+    if not (np.isnan(land.height) & canopy).any():
         return tops
     crowns = _round_crowns(solid, inward_m, land.grid)
     return np.append(tops, crowns[np.isnan(Lookup(land.height, land.grid).at(crowns["place"]))])

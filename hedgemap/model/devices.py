@@ -41,7 +41,7 @@ def choose_device(name: str) -> str:
 
 def gpu_seats(device: str) -> list[int]:
     """The number of a CUDA device for each worker that may use one: in turn, and as many as their memory holds."""
-    if not (device := choose_device(device)).startswith("cuda"):
+    if not device.startswith("cuda"):
         return []
     import torch
 

@@ -7,10 +7,12 @@ which is faster, under the digests of the weights that they stand for.
 import hashlib
 import os
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 
 from hedgemap.model.card import DEFAULT_ENCODER, Network, misfit, read_card, read_weights
+from hedgemap.model.inputs import SEEN_PLANE
 
 # Or it reports on its use to its maker, from the moment that it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -30,10 +32,19 @@ class OnnxRunner:
 
     def __init__(self, path: Path, network: Network) -> None:
         quantised = int8_file(read_weights(path, network), network)
-        self._session = open_session(quantised if quantised.exists() else graph_with_weights(path, network))
+        self._graph = quantised.read_bytes() if quantised.exists() else graph_with_weights(path, network)
+        self._is_cover = network is Network.cover
+        self._sessions: dict[bool, onnxruntime.InferenceSession] = {}
+        self._opening = Lock()
 
     def __call__(self, image: np.ndarray, planes: np.ndarray) -> list[np.ndarray]:
-        return self._session.run(None, dict(zip(INPUTS, (image, planes), strict=True)))
+        # With no imagery every window is the same grey, and what follows from that is worked out once.
+        is_blank = self._is_cover and not planes[..., SEEN_PLANE].any()
+        with self._opening:
+            if is_blank not in self._sessions:
+                self._sessions[is_blank] = open_session(_with_image(self._graph, image) if is_blank else self._graph)
+        session, given = self._sessions[is_blank], dict(zip(INPUTS, (image, planes), strict=True))
+        return session.run(None, {one.name: given[one.name] for one in session.get_inputs()})
 
 
 def open_session(graph: Path | bytes) -> onnxruntime.InferenceSession:
@@ -74,4 +85,12 @@ def graph_with_weights(path: Path, network: Network) -> bytes:
     absent = {one.name for one in given} - {one.name for one in model.graph.initializer}
     if any(absent.intersection(node.input) for node in model.graph.node):
         raise misfit(path)
+    return model.SerializeToString()
+
+
+def _with_image(graph: bytes, image: np.ndarray) -> bytes:
+    import onnx  # slow to import
+
+    model = onnx.load_from_string(graph)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(image, model.graph.input.pop(0).name))
     return model.SerializeToString()

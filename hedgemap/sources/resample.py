@@ -95,7 +95,7 @@ class Sampling:
         if valid.all():
             return values, np.full(values.shape[:2], 255, np.uint8)
         weight = move(valid.astype(np.float32))
-        edge = np.nonzero((weight > 0) & (weight < 0.9999))
+        edge = np.unravel_index(np.flatnonzero((weight > 0) & (weight < 0.9999)), weight.shape)
         whole = (values[edge].T / weight[edge]).T
         values[edge] = whole.round().clip(0, 255) if values.dtype == np.uint8 else whole
         return values, cv2.convertScaleAbs(weight, alpha=255.01)

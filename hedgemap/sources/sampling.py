@@ -1,6 +1,7 @@
 """Samples of a few pixels, from which a delivery's conventions are worked out."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +17,8 @@ def evenly_spaced(items: Sequence[T], most: int = 6) -> list[T]:
     return [items[i] for i in np.linspace(0, len(items) - 1, min(most, len(items))).astype(int)]
 
 
+@lru_cache(maxsize=8)
 def sample_values(sheet: Sheet) -> np.ndarray:
-    """The valid values of a few windows."""
-    return np.concatenate([values[valid] for values, valid in sheet.read_each(sample_windows(sheet.raster))])
+    """The valid values of every third pixel of a few windows."""
+    windows = sheet.read_each(sample_windows(sheet.raster))
+    return np.concatenate([values[::3, ::3][valid[::3, ::3]] for values, valid in windows])
