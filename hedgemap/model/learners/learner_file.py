@@ -9,7 +9,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from hedgemap.errors import InputError
-from hedgemap.model.card import read_card, save_with_more
+from hedgemap.model.card import LEARNER_KEY, read_card, save_with_more
 from hedgemap.model.learners.adapter import Correction
 from hedgemap.model.learners.decision_trees import Trees
 from hedgemap.model.learners.ensemble import Ensemble
@@ -18,7 +18,6 @@ from hedgemap.model.learners.kriging import Sites
 from hedgemap.model.learners.learner import Learner
 from hedgemap.model.learners.mistakes import Mistakes
 
-_KEY = "learner"
 _KINDS = {kind.__name__: kind for kind in (Learner, Ensemble, Mistakes, Trees, Correction, Guard, Sites, Trial)}
 """With their fields' names, these are the stored format."""
 _STORED_AS = {"Ensemble": "Committee", "ensembles": "committees"}
@@ -32,7 +31,7 @@ def save_learner(learner: Learner, network: Path, path: Path, facts: dict[str, A
 
     def described(value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            tensors[name := f"{_KEY}.{len(tensors)}"] = value.copy(order="C")
+            tensors[name := f"{LEARNER_KEY}.{len(tensors)}"] = value.copy(order="C")
             return {"tensor": name}
         if isinstance(value, dict):
             return {"items": [[key, described(inner)] for key, inner in value.items()]}
@@ -42,7 +41,7 @@ def save_learner(learner: Learner, network: Path, path: Path, facts: dict[str, A
             return {"kind": _STORED_AS.get(kind, kind), "fields": own}
         return value
 
-    save_with_more(network, path, facts | {_KEY: described(learner)}, tensors)
+    save_with_more(network, path, facts | {LEARNER_KEY: described(learner)}, tensors)
 
 
 @lru_cache(maxsize=1)
@@ -62,6 +61,6 @@ def load_learner(path: Path, digest: str) -> Learner:
         return part
 
     try:
-        return built(read_card(path)[_KEY])
+        return built(read_card(path)[LEARNER_KEY])
     except (KeyError, IndexError, TypeError, ValueError):
         raise InputError(f"The classifiers in {path} are damaged. Make it again with learn.") from None
