@@ -49,7 +49,7 @@ class Hedgerows(_Checked):
 
     least_length_m: float = _number(20.0, 5, 60)
     longest_gap_m: float = _number(20.0, 0, 40)
-    least_elongation: float = _number(3.0, 1, 20)
+    least_elongation: float = _number(2.0, 1, 20)
     belt_width_m: float = _number(15.0)
     tree_height_m: float = _number(6.0, 2)
     height_error_m: float = _number(0.3)

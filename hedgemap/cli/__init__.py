@@ -1,5 +1,6 @@
 """The command line: parse, call one library function, print."""
 
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -63,6 +64,8 @@ def _root(
 
 
 def main() -> None:
+    # Each full collection walks every module that has been imported.
+    gc.set_threshold(100_000)
     notices = logging.getLogger("hedgemap")
     notices.addHandler(logging.StreamHandler())
     try:

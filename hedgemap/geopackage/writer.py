@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,8 @@ def write_geopackage(
 ) -> None:
     """Write each layer from its tables, one at a time, then the provenance, a QGIS project and the seal."""
     names = [layer.name for layer in layers]
-    add_layers(path, crs, layers, tables, own)
+    with _unsynced():
+        add_layers(path, crs, layers, tables, own)
     record(path, whole_provenance(crs, layers, provenance))
     embed_project(
         path, "inventory" if "coverage" in names else provenance["command"], crs, layers, provenance.get("backdrop", [])
@@ -74,6 +76,16 @@ def write_geopackage(
 
 def whole_provenance(crs: str, layers: list[Layer], facts: dict[str, Any]) -> dict[str, Any]:
     return facts | {"schema_version": SCHEMA_VERSION, "crs": crs, "layers": [layer.name for layer in layers]}
+
+
+@contextmanager
+def _unsynced() -> Iterator[None]:
+    """A new file need not wait for the disk after each layer. Its last transaction does."""
+    pyogrio.set_gdal_config_options({"OGR_SQLITE_SYNCHRONOUS": "OFF"})
+    try:
+        yield
+    finally:
+        pyogrio.set_gdal_config_options({"OGR_SQLITE_SYNCHRONOUS": None})
 
 
 def add_layers(
