@@ -110,6 +110,7 @@ class Training:
         encoder: The name of a timm ViT, on which to build a new network.
         depth: How many of that ViT's blocks to keep.
         credit: Whose data it is, to be kept in the model.
+        pretrain_steps: How many batches of masked pre-training come first. By default, none.
     """
 
     steps: int | None = None
@@ -117,6 +118,7 @@ class Training:
     encoder: str | None = None
     depth: int = 5
     credit: Sequence[str] = ()
+    pretrain_steps: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

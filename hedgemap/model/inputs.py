@@ -22,7 +22,7 @@ PLANE_COUNT, SEEN_PLANE = 8, 0
 RELIEF_REACH_PIXELS = 12
 HALO_M = RELIEF_REACH_PIXELS * PIXEL_M
 
-_MID_GREY = 115
+MID_GREY = 115
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def encode(observation: Observation) -> tuple[np.ndarray, np.ndarray]:
     image = observation.image
     if not observation.seen.all():
         seen = cv2.resize(observation.seen.view(np.uint8), image.shape[1::-1], interpolation=cv2.INTER_NEAREST)
-        image = cv2.copyTo(image, seen, np.full_like(image, _MID_GREY))
+        image = cv2.copyTo(image, seen, np.full_like(image, MID_GREY))
     planes = [observation.seen, *height_planes(observation.height, observation.relief)]
     return image, cv2.merge([plane.astype(np.float32, copy=False) for plane in planes])
 
