@@ -22,7 +22,7 @@ from hedgemap.measure.topology import (
     extended_to_meet,
 )
 
-HEADING_OVER_M = 15
+_HEADING_OVER_M = 15
 _IN_LINE = np.cos(np.radians(35))
 
 
@@ -115,7 +115,7 @@ def _leaving(draft: Draft, node: complex) -> np.ndarray:
 def _run_on(first: Draft, second: Draft, node: complex) -> bool:
     """Whether two arms leave a node in opposite directions."""
     arms = as_shapes([_leaving(first, node), _leaving(second, node)])
-    one, other = unit(as_places(shapely.line_interpolate_point(arms, HEADING_OVER_M)) - node)
+    one, other = unit(as_places(shapely.line_interpolate_point(arms, _HEADING_OVER_M)) - node)
     return bool((one * other.conjugate()).real < -_IN_LINE)
 
 

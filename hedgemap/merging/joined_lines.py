@@ -9,8 +9,9 @@ from hedgemap.audit.carrying import LEAST_STRETCH_M
 from hedgemap.audit.corrected_lines import write_walls
 from hedgemap.audit.correcting import rewrite_hedgerows
 from hedgemap.audit.drafts import Draft
-from hedgemap.audit.recutting import HEADING_OVER_M, absorb, reshape
+from hedgemap.audit.recutting import absorb, reshape
 from hedgemap.audit.reviews import DRAWN, RESHAPED, logged_edits
+from hedgemap.geometry.lines.bridging import HEADING_M, WIDEST_OBSTACLE_M, facing_ends
 from hedgemap.geometry.lines.dots import LineSamples
 from hedgemap.geometry.lines.places import as_xy, spans, unit
 from hedgemap.geometry.matching import alongside
@@ -20,9 +21,6 @@ from hedgemap.land import PIXEL_M
 from hedgemap.measure.topology import MEETS_M, as_places, as_shapes, ends_of
 from hedgemap.merging.join import Join, parts_like
 from hedgemap.sources.areas import ON_OUTLINE_M
-
-_ASTRAY = 0.15
-"""How far out the direction of an end may be, in radians."""
 
 
 def join_walls(join: Join) -> None:
@@ -106,7 +104,7 @@ class _Ends:
     def __init__(self, layer: str, drafts: list[Draft], join: Join) -> None:
         shapes = _shapes(drafts)
         self.places = ends_of([as_places(shape) for shape in shapes])
-        inward_m = np.column_stack([np.minimum(shapely.length(shapes), HEADING_OVER_M)] * 2) * [1, -1]
+        inward_m = np.column_stack([np.minimum(shapely.length(shapes), HEADING_M)] * 2) * [1, -1]
         inward_m[:, 1] += shapely.length(shapes)
         self.headings = unit(
             self.places - as_places(shapely.line_interpolate_point(shapes.repeat(2), inward_m.ravel()))
@@ -129,20 +127,16 @@ def _linked(layer: str, drafts: list[Draft], join: Join) -> list[Draft]:
     if not drafts:
         return []
     ends = _Ends(layer, drafts, join)
-    reach_m = max(join.target.settings.hedgerows.longest_gap_m, MEETS_M)
-    pairs = KDTree(as_xy(ends.places)).query_pairs(reach_m, output_type="ndarray")
-    steps = np.diff(ends.places[pairs])[:, 0]
-    links = shapely.linestrings(as_xy(ends.places[pairs].ravel()).reshape(-1, 2, 2))
-    meet = (np.abs(steps) <= MEETS_M) & ends.is_severed[pairs].any(axis=1)
-    ahead = steps[:, None] * [1, -1] * ends.headings[pairs].conj()
-    in_line = ((ahead.real > -MEETS_M) & (np.abs(ahead.imag) < MEETS_M + _ASTRAY * ahead.real)).all(axis=1)
-    in_line &= (ends.headings[pairs[:, 0]] * ends.headings[pairs[:, 1]].conj()).real < 0
-    in_line &= shapely.dwithin(links, join.line, PIXEL_M)
-    in_line[in_line] = ~_are_barred(links[in_line], join)
-    chosen = np.flatnonzero((meet | in_line) & ends.is_free[pairs].all(axis=1))
+    meeting = KDTree(as_xy(ends.places)).query_pairs(MEETS_M, output_type="ndarray")
+    facing = facing_ends(ends.places, ends.headings, join.target.settings.hedgerows.longest_gap_m)
+    links = shapely.linestrings(as_xy(ends.places[facing].ravel()).reshape(-1, 2, 2))
+    across = shapely.dwithin(links, join.line, PIXEL_M)
+    across[across] = ~_are_barred(links[across], join)
+    pairs = np.concatenate([meeting[ends.is_severed[meeting].any(axis=1)], facing[across]])
+    pairs = pairs[ends.is_free[pairs].all(axis=1)]
 
     owners, used = np.arange(len(ends.places)) // 2, set[int]()
-    for pair in pairs[chosen[np.argsort(np.abs(steps[chosen]), kind="stable")]]:
+    for pair in pairs[np.argsort(np.abs(np.diff(ends.places[pairs])[:, 0]), kind="stable")]:
         kept, other = sorted(owners[pair], key=lambda number: -drafts[number].shape.length)
         line = drafts[kept].shape
         if used & set(pair) or (kept == other and line.length < 4 * max(abs(np.diff(ends.places[pair])[0]), MEETS_M)):
@@ -165,7 +159,7 @@ def _are_barred(links: np.ndarray, join: Join) -> np.ndarray:
     for layer, classes in (("woody", ["woodland"]), ("ground", ["sealed", "water"]), ("buildings", None)):
         rows = rows_near(join.target, layer, ["class"] if classes else [], links, 0)
         obstacles += list(rows.geometry[rows["class"].isin(classes)] if classes else rows.geometry)
-    return shapely.length(shapely.intersection(links, shapely.union_all(obstacles))) > MEETS_M
+    return shapely.length(shapely.intersection(links, shapely.union_all(obstacles))) >= WIDEST_OBSTACLE_M
 
 
 def _run_on(drafts: list[Draft], join: Join) -> None:
