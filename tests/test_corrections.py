@@ -261,7 +261,7 @@ def test_a_corrected_file_is_replaced_only_by_applying_its_source_again(path, or
         ("UPDATE woody SET verdict = 'building' WHERE fid = 1", "no buildings layer"),
         ("ALTER TABLE hedgerows RENAME verdict TO decision", "hedgerows has no column verdict"),
         ("ALTER TABLE woody DROP area_m2", "woody has no column area_m2"),
-        ("UPDATE hedgemap_provenance SET value = '2' WHERE key = 'schema_version'", "later hedgemap"),
+        ("UPDATE hedgemap_provenance SET value = value + 1 WHERE key = 'schema_version'", "later hedgemap"),
         ("DROP TABLE hedgemap_originals", "exporting a GeoPackage"),
         ("DELETE FROM hedgemap_provenance", "not a hedgemap inventory"),
     ],

@@ -10,7 +10,7 @@ import pytest
 import shapely
 
 import hedgemap
-from drawing import disc, fresh, layers, posed, reshape, sql
+from drawing import disc, fresh, layers, posed, provenance, reshape, sql
 from hedgemap.geopackage.originals import changed_rows
 from hedgemap.geopackage.packing import pack, unpack
 from hedgemap.geopackage.schema import LAYERS, REVIEWED
@@ -62,6 +62,14 @@ def test_deletions_and_reshapings_are_found_among_thousands_and_carry_over(tmp_p
         assert changed_rows(corrected, LAYERS["woody"]) == []
         sql(corrected, "DELETE FROM woody WHERE feature_id = 'woody1500'")
         assert [was.shape for was in changed_rows(corrected, LAYERS["woody"])] == [posed(bushes[1500][0])]
+
+
+def test_packed_originals_always_come_with_a_version_that_the_first_release_refuses(tmp_path):
+    old = Path(shutil.copy(FIRST_RELEASE, tmp_path))
+    sampled, corrected = hedgemap.audit_sample(old, fresh(tmp_path)), hedgemap.audit_apply(old, fresh(tmp_path))
+    for path, version in ((sampled.path, 1), (corrected.path, 2), (inventory_of(tmp_path), 2)):
+        is_packed = total(path, "SELECT count(*) FROM pragma_table_info('hedgemap_originals') WHERE name = 'page'")
+        assert int(provenance(path)["schema_version"]) == 1 + is_packed == version
 
 
 def test_an_inventory_of_the_first_release_still_shows_what_was_deleted(tmp_path):

@@ -30,7 +30,7 @@ from hedgemap.geopackage.database import copy_database
 from hedgemap.geopackage.editing import add_later_columns, delete_rows, put_rows
 from hedgemap.geopackage.originals import keep_originals
 from hedgemap.geopackage.reader import Inventory
-from hedgemap.geopackage.schema import REVIEWED
+from hedgemap.geopackage.schema import REVIEWED, SCHEMA_VERSION
 from hedgemap.geopackage.seal import seal
 from hedgemap.geopackage.writer import add_layers, record, signature
 from hedgemap.land import ReadHeight
@@ -87,6 +87,7 @@ def begin_copy(base: Inventory, path: Path, destination: Location, corrects: str
     stamp = signature("audit apply")
     facts = {"id": stamp["id"], "corrected": stamp["created"], "corrects": corrects, "runs": base.runs}
     backdrop = moved(base.fact("backdrop"), base.location, destination)
+    facts["schema_version"] = SCHEMA_VERSION
     record(path, facts | {"layers": sorted({*base.layers, REVIEWS.name}), "backdrop": backdrop})
     return Inventory(path)
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import cycle
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
+"""Version 1 kept its originals unpacked, and its readers would misread these."""
 PROVENANCE_TABLE = "hedgemap_provenance"
 AMONG_BUILDINGS = "among_buildings"
 """The field that marks garden and farmyard hedgerows, which every total gives apart."""
