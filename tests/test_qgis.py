@@ -5,18 +5,26 @@ import os
 import shutil
 import subprocess
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import cv2
 import geopandas
 import numpy as np
+import pandas as pd
 import pytest
+import rasterio
 import shapely
+from affine import Affine
 
 import hedgemap
 from drawing import burn, layers, posed, read, rectangle, sql, write
 from hedgemap import HedgemapError, Options, Survey
+from hedgemap.geopackage.backdrop import describe_backdrop
 from hedgemap.geopackage.schema import LAYERS, REVIEWED
+from hedgemap.geopackage.writer import signature, to_arrow, write_geopackage
+from hedgemap.sources.catalogue import Catalogue
+from hedgemap.sources.delivery import open_survey
 from inventories import inventory_of, line
 
 QGIS_PYTHON = "/usr/bin/python3"
@@ -65,6 +73,32 @@ def test_the_project_opens_styled_over_the_imagery_and_locks_the_file(survey, mo
     assert 0.4 < np.mean(np.abs(picture.astype(int) - image).max(axis=2) < 12) < 0.97
     # Looking is not editing.
     hedgemap.map(Survey(dsm=survey.dsm, dtm=survey.dtm), moved, Options(overwrite=True))
+
+
+def test_palette_deep_and_linear_imagery_look_as_the_model_sees_them(survey, tmp_path):
+    """Four tiles of one picture, each stored in its own way."""
+    colours, transform = read(survey.imagery)
+    colours, half = colours[:, :400, :400] // 51 * 51, 200
+    tiles = {
+        (0, 0): np.tensordot([36, 6, 1], colours // 51, 1).astype("u1"),
+        (0, half): (colours / 255 * 4095).astype("u2"),
+        (half, 0): (colours / 255 * 65535).astype("u2"),
+        (half, half): ((colours / 255) ** 2.2).astype("f4"),
+    }
+    for (top, left), values in tiles.items():
+        part, place = values[..., top : top + half, left : left + half], transform @ Affine.translation(left, top)
+        write(tmp_path / f"in/{top}_{left}.tif", part, place)
+    with rasterio.open(tmp_path / "in/0_0.tif", "r+") as paletted:
+        paletted.write_colormap(1, dict(enumerate(product(range(0, 256, 51), repeat=3))))
+    delivery = open_survey(Survey(imagery=tmp_path / "in"), Options(), Catalogue(None, False))
+    path, backdrop = tmp_path / "a.gpkg", describe_backdrop(delivery, tmp_path / "a.gpkg")
+    land = pd.DataFrame({"geometry": [shapely.union_all(delivery.extent).envelope]})
+    facts, coverage = signature("map") | {"backdrop": backdrop}, LAYERS["coverage"]
+    write_geopackage(path, delivery.crs, [coverage], lambda layer: [to_arrow(land, layer)], facts)
+    with in_qgis(path) as (_, picture):
+        quarters = cv2.resize(picture, (2, 2), interpolation=cv2.INTER_AREA)
+    expected = cv2.resize(np.dstack(colours), (2, 2), interpolation=cv2.INTER_AREA)
+    np.testing.assert_allclose(quarters, expected, atol=6)
 
 
 def test_gaps_differ_from_every_hedgerow_without_colour(tmp_path):

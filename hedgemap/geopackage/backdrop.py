@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -31,8 +31,9 @@ class Backdrop(TypedDict):
     member: str
     crs: str
     bands: list[int]
-    """Red, green and blue; or one band of heights, to be shown as relief."""
+    """Red, green and blue; one band three times, if it has a palette; or one band of heights, to be shown as relief."""
     white: float
+    is_linear: NotRequired[bool]
 
 
 def describe_backdrop(delivery: Delivery, geopackage: Location) -> list[Backdrop]:
@@ -45,13 +46,12 @@ def describe_backdrop(delivery: Delivery, geopackage: Location) -> list[Backdrop
     for sheet in sheets:
         file, decoder = sheet.raster.file, sheet.decoder
         if not (file.is_on_web and (urlsplit(file.location).query or "@" in urlsplit(file.location).netloc)):
-            bands, white = (decoder.bands, decoder.white) if isinstance(decoder, ImageDecoder) else ((1,), 0)
             location = file.location if file.is_url else _relative(Path(file.location), geopackage)
-            described.append(
-                Backdrop(
-                    location=location, member=file.member, crs=sheet.raster.crs, bands=list(bands), white=float(white)
-                )
-            )
+            one = Backdrop(location=location, member=file.member, crs=sheet.raster.crs, bands=[1], white=0.0)
+            if isinstance(decoder, ImageDecoder):
+                white, is_linear = decoder.tone_of(sheet.raster)
+                one |= {"bands": list(decoder.bands), "white": float(white), "is_linear": is_linear}
+            described.append(one)
     return [one for one in described if one["location"]]
 
 
@@ -68,7 +68,7 @@ def open_imagery(backdrop: list[Backdrop], geopackage: Location, crs: str) -> Mo
     sheets = []
     for raster, one in _at_hand(backdrop, 3, geopackage):
         red, green, blue = one["bands"]
-        sheets.append(Sheet(raster, ImageDecoder((red, green, blue), None, one["white"])))
+        sheets.append(Sheet(raster, ImageDecoder((red, green, blue), None, one["white"], one.get("is_linear", False))))
     return Mosaic(sheets, crs)
 
 

@@ -15,6 +15,7 @@ from hedgemap.geopackage.database import database
 from hedgemap.geopackage.schema import Layer
 from hedgemap.geopackage.styles import label, styled
 from hedgemap.sources.files import File
+from hedgemap.sources.imagery import GAMMA
 
 _OFF_AT_FIRST = ("nodes", "links", "ground", "coverage", "matched_hedgerows")
 _KINDS = {"Point": "Point", "LineString": "Line", "Polygon": "Polygon", "MultiPolygon": "Polygon"}
@@ -76,8 +77,14 @@ def _source(one: Backdrop) -> str:
 def _style_raster(definition: Element, one: Backdrop) -> None:
     definition.set("type", "raster")
     pipe = SubElement(definition, "pipe")
-    renderer = SubElement(pipe, "rasterrenderer", opacity="1", alphaBand="-1")
     SubElement(pipe, "rasterresampler", zoomedInResampler="bilinear", maxOversampling="2")
+    SubElement(
+        pipe, "brightnesscontrast", brightness="0", contrast="0", gamma=str(GAMMA if one.get("is_linear") else 1)
+    )
+    if one["bands"] == [1, 1, 1]:
+        # With no renderer named, QGIS takes the file's own palette.
+        return
+    renderer = SubElement(pipe, "rasterrenderer", opacity="1", alphaBand="-1")
     if len(one["bands"]) == 1:
         renderer.attrib |= {"type": "hillshade", "band": "1", "azimuth": "315", "angle": "45", "zfactor": "1"}
         return

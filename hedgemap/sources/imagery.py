@@ -19,7 +19,7 @@ COARSEST_PIXEL_M = 2.5
 BLANK = np.zeros(3, np.uint8)
 _BAND_LETTERS = {"red": "r", "green": "g", "blue": "b", "nir": "n", "alpha": "a"}
 _WHITES = (1, 255, 1023, 2047, 4095, 10_000, 16383, 32767, 65535)
-_GAMMA = 2.2
+GAMMA = 2.2
 _LINEAR_MEDIAN = 0.28
 """The median brightness of land, over its highlights', is 0.3 to 0.65 in a picture and mostly under 0.25 if linear."""
 _MOST_DIMMING = 8
@@ -40,7 +40,7 @@ class ImageDecoder:
 
     def read(self, raster: Raster, dataset: DatasetReader, window: Window) -> tuple[np.ndarray, np.ndarray]:
         stored = read_colours(raster, dataset, self.bands, window)
-        white, is_linear = self._tone_of(raster)
+        white, is_linear = self.tone_of(raster)
         valid = ~image_fill(stored, raster, self.bands, white)
         if self.alpha:
             opaque = dataset.read(self.alpha, window=window) > 0
@@ -49,9 +49,9 @@ class ImageDecoder:
         if stored.dtype == np.uint8 and white == 255:
             return stored, valid
         brightness = np.fmax(stored, 0, dtype=np.float32) / np.float32(white)
-        return cv2.convertScaleAbs(brightness ** (1 / _GAMMA) if is_linear else brightness, alpha=255), valid
+        return cv2.convertScaleAbs(brightness ** (1 / GAMMA) if is_linear else brightness, alpha=255), valid
 
-    def _tone_of(self, raster: Raster) -> tuple[float, bool]:
+    def tone_of(self, raster: Raster) -> tuple[float, bool]:
         """That of all the files of its type, so that tiles match, unless this one plainly has another bit depth."""
         own = _own_tone(raster, self.bands)
         return own if own and not self.white / _MOST_DIMMING < own[0] <= self.white else (self.white, self.is_linear)
