@@ -16,6 +16,7 @@ from drawing import CRS, MIDDLE, disc, write, write_polygons
 from hedgemap import HedgemapError, Options, Survey
 from hedgemap.sources.catalogue import Catalogue
 from hedgemap.sources.delivery import open_survey
+from hedgemap.sources.row_names import row_names
 from hedgemap.sources.vector_file import read_shapes
 from scene import COLUMNS, HEIGHT, NORTH, PLACE, ROWS, WEST, checked
 
@@ -141,3 +142,22 @@ def test_a_row_whose_shape_does_not_parse_is_named(tmp_path, name, text):
     (tmp_path / name).write_text(text)
     with pytest.raises(HedgemapError, match="row 2"):
         read_shapes(tmp_path / name, "aoi", CRS, CRS)
+
+
+def test_a_typed_table_of_zones(tmp_path):
+    square = '"POLYGON ((0 0, 1 0, 1 1, 0 0))"'
+    names = ["Pr\u00e9s Farm", " Pr\u00e9s Farm ", "Pre\u0301s Farm", "Pr\u00e9s\u00a0Farm"]
+    (path := tmp_path / "a.csv").write_text("name,WKT\n  \n" + "".join(f"{name},{square}\n" for name in names), "utf-8")
+    rows = read_shapes(path, "zones", CRS, CRS)
+    assert row_names(rows, None, "zone_field", "a.csv", "zone").tolist() == [names[0]] * 4
+    assert row_names(rows.drop(columns="name")[:1], None, "zone_field", "a.csv", "zone").tolist() == ["zone 2"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("Survey of 2024\nx,y\n1,2\n", "first line .* headings"), ('x,y\n"400,512.5","200,510.2"\n', "thousands")],
+)
+def test_a_typed_table_that_cannot_be_read_says_why(tmp_path, text, message):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(HedgemapError, match=message):
+        read_shapes(tmp_path / "a.csv", "labels", CRS, CRS)

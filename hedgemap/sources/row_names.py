@@ -19,9 +19,10 @@ def find_field(frame: GeoDataFrame, asked: str | None, given_as: str, file: str,
 
 
 def texts(frame: GeoDataFrame, field: str | None) -> pd.Series:
-    """A field's values as text, with null for any that are blank."""
+    """A field's values as text, with null for any that are blank. Names that look the same are the same."""
     values = (frame[field].convert_dtypes() if field else pd.Series(None, frame.index)).astype("string")
-    return values.mask(values.str.strip().fillna("") == "")
+    values = values.str.normalize("NFC").str.replace("\N{NO-BREAK SPACE}", " ").str.strip()
+    return values.mask(values.fillna("") == "")
 
 
 def row_names(

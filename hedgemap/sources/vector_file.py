@@ -18,6 +18,8 @@ from hedgemap.sources.listing import absent, find_files
 _LONGEST_EDGE_M = 200
 _VECTOR_SUFFIXES = (".shp", ".gpkg", ".geojson", ".gml", ".kml", ".tab", ".fgb", ".gdb/gdb")
 _COORDINATE_COLUMNS = {"X_POSSIBLE_NAMES": "x,east*,lon,lng,longitude", "Y_POSSIBLE_NAMES": "y,north*,lat,latitude"}
+_HEADINGS = " The first line of a CSV file must be its headings, with WKT or with x and y among them."
+_NUMBERS = " Write coordinates with nothing between their thousands."
 
 
 def read_polygons(
@@ -78,12 +80,17 @@ def _read_rows(path: str, given_as: str, wanted: str) -> geopandas.GeoDataFrame:
             f"{path} cannot be read. Give {parameter(given_as)} a GeoPackage, Shapefile, GeoJSON or CSV file."
         ) from None
     if not isinstance(frame, geopandas.GeoDataFrame):
-        raise InputError(f"{path} has no geometry. Give {parameter(given_as)} {wanted}.")
+        raise InputError(f"{path} has no geometry. Give {parameter(given_as)} {wanted}.{_HEADINGS * bool(columns)}")
     shapeless = frame.geometry.isna() | frame.geometry.is_empty
     if shapeless.all():
-        raise InputError(f"{name} holds nothing. Give {parameter(given_as)} {wanted}.")
+        lack = "holds no shape that can be read" if len(frame) else "holds nothing"
+        raise InputError(f"{name} {lack}. Give {parameter(given_as)} {wanted}.{_NUMBERS * bool(columns)}")
+    if not columns:
+        return frame
     # Spreadsheets leave blank lines.
-    return frame[~(shapeless & frame.drop(columns="geometry").fillna("").eq("").all(axis=1))] if columns else frame
+    cells = frame.drop(columns="geometry").astype("string").fillna("")
+    is_blank = shapeless & cells.apply(lambda column: column.str.strip() == "").all(axis=1)
+    return frame[~is_blank].drop(columns=[column for column in cells if column.upper() == "WKT"])
 
 
 def _parsed(path: str, given_as: str) -> tuple[str, dict[str, str]]:
