@@ -1,14 +1,18 @@
 """The command line, as installed."""
 
+import logging
+import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import pytest
 
 from drawing import burn, layers, posed, rectangle, write
+from hedgemap.cli import main
 
 ROOT = Path(__file__).parents[1]
 NO_NETWORK = """
@@ -24,6 +28,21 @@ hedgemap.cli.main()
 
 def hedgemap(*arguments, cwd=None):
     return subprocess.run([sys.executable, "-m", "hedgemap", *arguments], capture_output=True, text=True, cwd=cwd)
+
+
+def test_a_glob_is_left_to_the_library_on_windows(tmp_path, monkeypatch):
+    """Expanded there into more arguments, its second file would be refused."""
+    for name in ("a.tif", "b.tif"):
+        (tmp_path / name).touch()
+    given = []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("typer.core.os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    monkeypatch.setattr("hedgemap.vectorise", lambda masks, *_, **__: sys.exit(given.extend(masks.woody)))
+    monkeypatch.setattr(sys, "argv", ["hedgemap", "vectorise", "--woody", "*.tif", "-o", "a.gpkg"])
+    monkeypatch.setattr(logging.getLogger("hedgemap"), "handlers", [])
+    with pytest.raises(SystemExit):
+        main()
+    assert given == ["*.tif"]
 
 
 def test_help_imports_nothing_heavy():

@@ -7,10 +7,12 @@ import shapely
 from shapely import LineString, box
 
 import hedgemap
+import scene
 from drawing import CRS, MIDDLE, burn, fresh, place, posed, sql, write, write_polygons
 from hedgemap import HedgemapError, Labels, Masks
 from hedgemap.adapting.labels.files import open_labels
 from hedgemap.classes import CERTAIN, UNKNOWN, Ground
+from hedgemap.engine.cluster import Cluster
 from hedgemap.geometry.lines.dots import LineSamples
 from hedgemap.grid import Grid
 from hedgemap.sources.catalogue import Catalogue
@@ -23,6 +25,28 @@ def inventory_of(folder, shapes, values=None):
 
 def hedge(*points):
     return LineString(points).buffer(1.5, cap_style="flat")
+
+
+@pytest.mark.parametrize(("output", "home"), [("results/errors.png", "results"), (None, ".")])
+def test_with_a_scheduler_a_survey_is_mapped_where_workers_can_see(tmp_path, monkeypatch, output, home):
+    """This machine's temporary folder is no such place."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "results").mkdir()
+    survey, folders = scene.rasters(tmp_path, height=scene.HEIGHT), []
+    hedgerow = LineString([(scene.WEST + 5, scene.NORTH - 41), (scene.WEST + 165, scene.NORTH - 41)])
+    reference = write_polygons("r.geojson", [hedgerow, scene.GRID.box], role=["line", "area"])
+
+    def run(_, work, on_gpu):
+        for one in work:
+            folders.append(one.result.local_folder())
+            yield one()
+
+    monkeypatch.setattr(Cluster, "__init__", lambda *_: None)
+    monkeypatch.setattr(Cluster, "run", run)
+    scores = hedgemap.evaluate(survey, reference, output, hedgemap.Options(scheduler="tcp://127.0.0.1:1"))
+    assert scores.lines.recall["hedgerow"] > 0.9
+    assert {folder.parents[2] for folder in folders} == {tmp_path / home}
+    assert not list(tmp_path.rglob(".*"))
 
 
 def test_lines_are_judged_only_inside_the_area(tmp_path):
