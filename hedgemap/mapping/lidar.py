@@ -65,7 +65,8 @@ def lidar(
                 path = job.staged(folder / _FILE_NAMES[name])
                 write_whole(path, windows, partial(_read, made[name]), _NO_DATA, _in_metres)
 
-            for done, _ in enumerate(in_threads(write, _FILE_NAMES), start=1):
+            each = in_threads if made["terrain"].is_local else map
+            for done, _ in enumerate(each(write, _FILE_NAMES), start=1):
                 job.engine.report("Writing", done, len(outputs))
             return outputs
 
