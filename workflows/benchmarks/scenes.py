@@ -24,7 +24,7 @@ def woodford_survey(data: Path, folder: Path, side_km: int) -> Survey:
             side, method = round(1000 / pixel_m), rasterio.enums.Resampling.cubic
             values = source.read(window=window, out_shape=(source.count, side, side), resampling=method)
         options = {"compress": "jpeg", "photometric": "ycbcr"} if name == "rgb" else {"nodata": source.nodata}
-        _write_tiles(folder / name, values, pixel_m, side_km, **options)
+        write_tiles(folder / name, values, pixel_m, side_km, **options)
     return Survey(imagery=folder / "rgb", dsm=folder / "dsm", dtm=folder / "dtm")
 
 
@@ -32,8 +32,8 @@ def nispen_canopy(data: Path, folder: Path) -> Masks:
     """Everything over 2 m on 9 km², at 25 cm."""
     with rasterio.open(data / "nispen/dsm.tif") as dsm, rasterio.open(data / "nispen/dtm.tif") as dtm:
         height = (dsm.read(1, masked=True) - dtm.read(1, masked=True)).filled(0)
-    _write(folder / "woody.tif", (cv2.resize(height, None, fx=4, fy=4) > 2).view(np.uint8)[None], 0.25, 0, 0)
-    _write(folder / "height.tif", height[None], 1, 0, 0)
+    write_raster(folder / "woody.tif", (cv2.resize(height, None, fx=4, fy=4) > 2).view(np.uint8)[None], 0.25, 0, 0)
+    write_raster(folder / "height.tif", height[None], 1, 0, 0)
     return Masks(woody=folder / "woody.tif", height=folder / "height.tif")
 
 
@@ -41,7 +41,7 @@ def hedge_lattice(folder: Path, side_km: int) -> Masks:
     """One connected network of 3 m hedges, 11 km to the km², at 25 cm."""
     rows, columns = np.indices((4000, 4000), sparse=True)
     hedges = ((rows + columns) % 1000 < 17) | ((rows - columns) % 1000 < 17)
-    _write_tiles(folder / "woody", hedges.view(np.uint8)[None], 0.25, side_km)
+    write_tiles(folder / "woody", hedges.view(np.uint8)[None], 0.25, side_km)
     return Masks(woody=folder / "woody")
 
 
@@ -63,13 +63,15 @@ def woodford_points(data: Path, folder: Path, side: int) -> Path:
     return folder
 
 
-def _write_tiles(folder: Path, values: np.ndarray, pixel_m: float, side_km: int, **options: object) -> None:
+def write_tiles(folder: Path, values: np.ndarray, pixel_m: float, side_km: int, **options: object) -> None:
     for row, column in np.ndindex(side_km, side_km):
         mirrored = values[:, :: (-1) ** row, :: (-1) ** column]
-        _write(folder / f"{row}_{column}.tif", mirrored, pixel_m, row, column, **options)
+        write_raster(folder / f"{row}_{column}.tif", mirrored, pixel_m, row, column, **options)
 
 
-def _write(path: Path, values: np.ndarray, pixel_m: float, row_km: int, column_km: int, **options: object) -> None:
+def write_raster(
+    path: Path, values: np.ndarray, pixel_m: float, row_km: float, column_km: float, **options: object
+) -> None:
     if path.exists():
         return
     path.parent.mkdir(parents=True, exist_ok=True)
