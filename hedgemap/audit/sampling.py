@@ -11,7 +11,7 @@ from rasterio import features
 from hedgemap.geometry.lines.dots import LineSamples
 from hedgemap.geometry.seams import nudged
 from hedgemap.geopackage.audit_schema import OPEN
-from hedgemap.geopackage.queries import STANDING_FIELDS, counted_hedgerows, counts_as_hedgerow
+from hedgemap.geopackage.queries import STANDING_FIELDS, counted_hedgerows, counts_as_hedgerow, surveyed_batches
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.grid import Grid
 from hedgemap.sources.areas import polygonal
@@ -40,7 +40,7 @@ def classed_points(source: Inventory, rng: Generator) -> tuple[pd.DataFrame, dic
     points = random_points(source.surveyed, FIRST_PHASE, rng)
     tree, strata, exact_m2 = shapely.STRtree(points), np.full(len(points), OPEN, object), pd.Series(dtype=float)
     for layer in ("ground", "buildings", "woody"):
-        for rows in source.batches(layer, [] if layer == "buildings" else ["class"]):
+        for rows in surveyed_batches(source, layer, [] if layer == "buildings" else ["class"]):
             names = rows.get("class", pd.Series("building", rows.index)).fillna(OPEN).replace("unknown", OPEN)
             shape, point = tree.query(rows.geometry.to_numpy(), "intersects")
             strata[point] = names.to_numpy()[shape]
@@ -80,7 +80,7 @@ def classed_squares(source: Inventory) -> tuple[np.ndarray, np.ndarray, float]:
 
 def field_hedgerows(source: Inventory, step_m: float) -> Iterator[LineSamples]:
     """Those that count as hedgerow, a batch at a time."""
-    for rows in source.batches("hedgerows", STANDING_FIELDS):
+    for rows in surveyed_batches(source, "hedgerows", STANDING_FIELDS):
         yield LineSamples(rows.geometry.to_numpy()[counts_as_hedgerow(rows)], step_m)
 
 

@@ -1,5 +1,6 @@
 """`hedgemap export`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -10,19 +11,21 @@ from hedgemap.cli import options as o
 
 def export(
     inventory: o.Inventory,
-    output: Annotated[
-        str, Option("--output", "-o", metavar="OUT", help="A .parquet, .zip, .gdb or .xlsx; a .gpkg for bng.")
-    ],
+    output: Annotated[str, Option("--output", "-o", metavar="OUT", help="A .parquet, .zip, .gdb, .xlsx or .gpkg.")],
     format: Annotated[
-        str | None, Option(metavar="NAME", help="geoparquet, shapefile, filegdb, xlsx or bng. [default: by the name]")
+        str | None, Option(metavar="NAME", help="geoparquet, shapefile, filegdb, xlsx, geopackage or bng.")
     ] = None,
     layer: Annotated[list[str] | None, Option(metavar="NAME", help="Write only this layer. Repeats.")] = None,
+    aoi: Annotated[Path | None, Option(metavar="FILE", help="Write only what meets these polygons.")] = None,
+    input_crs: o.InputCrs = None,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Write GeoParquet, Shapefiles, a geodatabase, a workbook or Biodiversity Net Gain layers."""
+    """Write GeoParquet, Shapefiles, a geodatabase, a workbook, Biodiversity Net Gain layers, or an area for review."""
     from hedgemap.cli.display import number, say
 
-    result = hedgemap.export(inventory, output, format=format, layer=layer or (), overwrite=overwrite)
+    result = hedgemap.export(
+        inventory, output, format=format, layer=layer or (), aoi=aoi, input_crs=input_crs, overwrite=overwrite
+    )
     if (units := result.units) is not None:
         say(f"Baseline units: {number(units.units_low.sum())} to {number(units.units_high.sum())}.")
         say(f"{(units.units_low < units.units_high).sum():,} of {len(units):,} hedgerows need a field survey.")

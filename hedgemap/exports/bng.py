@@ -94,7 +94,7 @@ def _baselines(inventory: Inventory) -> pd.DataFrame:
         raise InputError(
             f"{inventory.path.name} is not in Great Britain, as these templates require. Choose another format."
         )
-    hedgerows = counted_hedgerows(Inventory(inventory.path, BRITISH_GRID), _FIELDS)
+    hedgerows = counted_hedgerows(Inventory(inventory.location, BRITISH_GRID), _FIELDS)
     lines, owner = shapely.get_parts(hedgerows.geometry.to_numpy(), return_index=True)
     rows = hedgerows.iloc[owner].reset_index(drop=True).assign(geometry=lines, length_m=shapely.length(lines))
     try:

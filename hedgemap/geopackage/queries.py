@@ -1,6 +1,6 @@
 """Picks a few rows out of an inventory that may be a country's."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ import shapely
 
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import AMONG_BUILDINGS, LOW_BOUNDARY
+from hedgemap.sources.areas import ON_OUTLINE_M
 
 STANDING_FIELDS = ["kind", AMONG_BUILDINGS]
 """What decides whether a row of `hedgerows` counts as hedgerow."""
@@ -29,9 +30,34 @@ def rows_near(
     return rows[~rows.index.duplicated()]
 
 
-def rows_where(source: Inventory, layer: str, column: str, values: Iterable[object], fields: list[str]) -> pd.DataFrame:
+def rows_where(
+    source: Inventory,
+    layer: str,
+    column: str,
+    values: Iterable[object],
+    fields: list[str],
+    bounds: Sequence[float] | None = None,
+) -> pd.DataFrame:
     listed = ", ".join(str(v) if isinstance(v, int) else "'" + str(v).replace("'", "''") + "'" for v in set(values))
-    return source.read(layer, fields, where=f"{column} IN ({listed or 'NULL'})")
+    return source.read(layer, fields, bounds, f"{column} IN ({listed or 'NULL'})")
+
+
+def surveyed_batches(
+    source: Inventory, layer: str, fields: Sequence[str] = (), where: str | None = None
+) -> Iterator[pd.DataFrame]:
+    """Lines or polygons as far as they count in totals. A cut's are whole, and reach beyond its coverage."""
+    if not source.is_cut:
+        yield from source.batches(layer, fields, where=where)
+        return
+    land = shapely.union_all(source.surveyed)
+    # The hedgerows on its outline count, as they do in a map of the same area.
+    land = land.buffer(ON_OUTLINE_M) if layer in ("hedgerows", "walls") else land
+    for rows in source.batches(layer, fields, where=where):
+        shapes = rows.geometry.to_numpy()
+        parts, owners = shapely.get_parts(shapely.intersection(shapes, land), return_index=True)
+        solid = (shapely.get_dimensions(parts) == shapely.get_dimensions(shapes[owners])) & ~shapely.is_empty(parts)
+        if solid.any():
+            yield rows.iloc[owners[solid]].assign(geometry=parts[solid]).reset_index(drop=True)
 
 
 def set_apart(rows: pd.DataFrame) -> np.ndarray:

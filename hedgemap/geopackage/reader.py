@@ -111,6 +111,11 @@ class Inventory:
     def is_folder(self) -> bool:
         return isinstance(self.stored, Partitions)
 
+    @property
+    def is_cut(self) -> bool:
+        """Whether `export` cut it from a larger inventory."""
+        return "cut" in self.provenance
+
     def check_editable(self) -> None:
         if self.is_folder:
             raise InputError(

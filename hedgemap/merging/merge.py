@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from uuid import uuid4
 
+import numpy as np
 import shapely
 from pyproj import CRS
 
 from hedgemap.audit.applying import finish_copy
 from hedgemap.audit.conflicts import count_conflicts
-from hedgemap.engine.job import start_job
+from hedgemap.engine.job import Job, start_job
 from hedgemap.errors import InputError, parameter
 from hedgemap.geopackage.backdrop import MOST_FILES
 from hedgemap.geopackage.database import spatial_database
@@ -18,10 +20,13 @@ from hedgemap.geopackage.queries import rows_near
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.writer import record
 from hedgemap.merging.copies import combine_copies
+from hedgemap.merging.cuts import reach_of, take_back
+from hedgemap.merging.excerpts import Rows, rows_in_reach, write_excerpt, write_folder
 from hedgemap.merging.overlaying import lay_over
 from hedgemap.merging.samples import combine_samples
+from hedgemap.merging.tables import own_layers
 from hedgemap.options import Options
-from hedgemap.outputs import named
+from hedgemap.outputs import FOLDER, named, new_folder
 from hedgemap.paths import Location, PathLike, listed
 
 
@@ -42,8 +47,9 @@ def merge(inventories: Iterable[PathLike], output: PathLike, *, overwrite: bool 
 
     Args:
         inventories: Two or more, oldest first, which are never changed. Where they overlap, the later one replaces
-            the earlier. Copies of one inventory have their edits and sample answers combined.
-        output: The GeoPackage to write.
+            the earlier. Copies of one inventory have their edits and sample answers combined. A cut made by `export`
+            has its review taken back.
+        output: The GeoPackage to write or, by a name with no ending, a folder of GeoParquet.
         overwrite: Whether to replace an existing output. One that holds other edits is never replaced.
 
     Returns:
@@ -52,28 +58,63 @@ def merge(inventories: Iterable[PathLike], output: PathLike, *, overwrite: bool 
     Example:
         >>> merge(["county.gpkg", "new_block.gpkg"], "grown.gpkg").conflicts
     """
-    sources, path = [Inventory(one) for one in listed(inventories)], named(output, ".gpkg")
+    sources, path = [Inventory(one) for one in listed(inventories)], named(output, ".gpkg", FOLDER)
     if len(sources) < 2:
         raise InputError("There is nothing to merge. Give two inventories or more.")
     copies = defaultdict[str, list[Inventory]](list)
     for source in sources:
         _check_alike(sources[0], source)
         copies[source.provenance["id"]].append(source)
-    corrects, cautions, replaced_m2 = " ".join(copies), [], 0.0
+    (first, *later), corrects, cautions, replaced_m2 = copies.values(), " ".join(copies), [], 0.0
+    if first[0].is_cut and later:
+        raise InputError(f"{first[0].location} was cut from a larger inventory. Give that one first.")
 
-    with start_job([path], Options(overwrite=overwrite), [source.path for source in sources], corrects) as job:
-        first, *later = copies.values()
-        target = _with_runs(combine_copies(first, job.staged(path), path, corrects))
-        for group in later:
-            block = _with_runs(combine_copies(group, job.staging / f"{uuid4().hex}.gpkg", path, corrects))
-            cautions += _unlike_runs(target, block, group[0].path.name)
-            replaced_m2 += lay_over(target, block, suffix=group[0].provenance["id"][:6])
-            _add_provenance(target, block)
+    with start_job([path], Options(overwrite=overwrite), [source.location for source in sources], corrects) as job:
+
+        def combined(group: list[Inventory], draft: Path | None = None, rows: Rows | None = None) -> Inventory:
+            files = [_as_geopackage(one, rows, job) for one in group]
+            return _with_runs(combine_copies(files, draft or job.staging / f"{uuid4().hex}.gpkg", path, corrects))
+
+        blocks = [combined(group) for group in later]
+        # Of a folder that stays one, only the rows around the later inputs are read.
+        base = first[0] if first[0].is_folder and path.suffix == FOLDER and len(first) == 1 else None
+        land = [shape for block in blocks for shape in (reach_of(block) if block.is_cut else block.surveyed)]
+        rows = rows_in_reach(base, np.array(land), not all(block.is_cut for block in blocks)) if base else None
+        target = combined(first, job.staged(path) if path.suffix else None, rows)
+        for (given, *_), block in zip(later, blocks, strict=True):
+            if not block.is_cut:
+                cautions += _unlike_runs(target, block, given.path.name)
+                replaced_m2 += lay_over(target, block, suffix=given.provenance["id"][:6])
+                _add_provenance(target, block)
+            elif unmatched := take_back(target, block, given):
+                cautions.append(f"{unmatched:,} of the edits in {given.path.name} found nothing in a later survey.")
             target = Inventory(target.path)
             block.path.unlink()
-        cautions += combine_samples(target, sources)
+        pooled = [source for source in sources if path.suffix and source.is_cut == first[0].is_cut]
+        cautions += combine_samples(target, pooled) + _left_behind(sources, pooled, path)
         finish_copy(target := Inventory(target.path))
-        return Merged(path, len(target.runs), replaced_m2, count_conflicts(target), cautions)
+        if path.suffix == FOLDER:
+            write_folder(job.staged_folder(path), target, base, rows or {})
+        conflicts = count_conflicts(target if path.suffix else Inventory(job.staged_folder(path)))
+        return Merged(path, len(target.runs), replaced_m2, conflicts, cautions)
+
+
+def _as_geopackage(source: Inventory, rows: Rows | None, job: Job) -> Inventory:
+    if not source.is_folder:
+        return source
+    path = new_folder(job.staging) / f"{source.location.name}.gpkg"
+    write_excerpt(path, path, source, rows, {})
+    return Inventory(path)
+
+
+def _left_behind(sources: list[Inventory], pooled: list[Inventory], output: Location) -> list[str]:
+    """A cut's sample is of its own land, and a folder has no place for a sample or for a layer of the user's own."""
+    cautions = []
+    for source in sources:
+        names = [f"layer {name}" for name in own_layers(source)] if output.suffix == FOLDER else []
+        names += ["sample"] * ("sample" in source.provenance and source not in pooled)
+        cautions += [f"The {name} of {source.path.name} stays in that file." for name in names]
+    return cautions
 
 
 def _check_alike(first: Inventory, other: Inventory) -> None:

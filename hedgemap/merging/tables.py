@@ -12,10 +12,10 @@ from hedgemap.audit.reviews import SIGNED, SURVEYED
 from hedgemap.geopackage.database import database, geometry_column, has_table, quoted, spatial_database
 from hedgemap.geopackage.editing import note_change
 from hedgemap.geopackage.reader import Inventory
-from hedgemap.geopackage.schema import PROVENANCE_TABLE
 from hedgemap.geopackage.writer import write_tables
 
 _ID_COLUMNS = ("feature_id", "hedgerow_id", "hedgerow_ids", "network_id", "woody_id")
+_NOT_THE_USERS = ("hedgemap_", "qgis_", "layer_styles")
 
 
 def column_types(path: Path, table: str) -> dict[str, str]:
@@ -101,11 +101,14 @@ def append_lacking(path: Path, other: Path, table: str, ignoring: Sequence[str] 
     append_rows(path, other, table, [number for number, row in contents(other).items() if row not in present])
 
 
+def own_layers(source: Inventory) -> list[str]:
+    """Those that a user has added to an inventory."""
+    names = [] if source.is_folder else pyogrio.list_layers(source.path)[:, 0]
+    return [name for name in names if name not in source.layers and not name.startswith(_NOT_THE_USERS)]
+
+
 def add_own_layers(target: Inventory, source: Inventory) -> None:
-    """Copy the layers that a user has added to an inventory."""
-    for name in set(pyogrio.list_layers(source.path)[:, 0]) - source.layers - {PROVENANCE_TABLE, "layer_styles"}:
-        if name.startswith(("hedgemap_", "qgis_")):
-            continue
+    for name in own_layers(source):
         with database(target.path) as tables:
             is_there = has_table(tables, name)
         if is_there:

@@ -9,7 +9,7 @@ import shapely
 from geopandas import GeoDataFrame
 
 from hedgemap.geometry.outlines import polygons_of
-from hedgemap.geopackage.queries import SET_APART, STANDING_FIELDS, counts_as_hedgerow, set_apart
+from hedgemap.geopackage.queries import SET_APART, STANDING_FIELDS, counts_as_hedgerow, set_apart, surveyed_batches
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import GROWTHS, LAYERS, Layer
 from hedgemap.measure.condition import HEIGHT_CLASSES
@@ -57,7 +57,7 @@ def _amounts(source: Inventory) -> Iterator[Amounts]:
         ("ground", ["class"], lambda rows: _by_class(rows, source.schema["ground"])),
     ):
         if layer in source.layers:
-            for rows in chain([pd.DataFrame(columns=[*fields, "geometry"])], source.batches(layer, fields)):
+            for rows in chain([pd.DataFrame(columns=[*fields, "geometry"])], surveyed_batches(source, layer, fields)):
                 yield _sized(rows, measure(rows))
     if "ground" in source.layers:
         yield from _canopy_on_farmland(source)
@@ -106,7 +106,7 @@ def _canopy_on_farmland(source: Inventory) -> Iterator[Amounts]:
     """
     yield np.empty(0, object), pd.DataFrame({"woody_on_farmland_ha": np.empty(0)})
     reach_m = source.settings.shape.woodland_diameter_m
-    for woody in source.batches("woody", ["class"], where="class IS NOT 'woodland'"):
+    for woody in surveyed_batches(source, "woody", ["class"], where="class IS NOT 'woodland'"):
         canopy = woody.geometry.to_numpy()
         bounds = shapely.total_bounds(canopy) + np.array([-1, -1, 1, 1]) * reach_m
         fields = source.read("ground", ["class"], bounds, "class = 'farmland'").geometry.to_numpy()
