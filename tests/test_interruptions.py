@@ -4,6 +4,7 @@ import os
 import shutil
 import sqlite3
 import stat
+import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,6 +19,7 @@ from hedgemap.audit import sample
 from hedgemap.engine import tasks
 from hedgemap.mapping import tracing
 from scene import MASK, PLACE
+from seating import NoteGpu
 
 resource = pytest.importorskip("resource")
 
@@ -130,11 +132,19 @@ def test_a_new_tile_size_keeps_finished_tracing(masks, tmp_path, monkeypatch):
     assert hedgemap.vectorise(masks, tmp_path / "a.gpkg", Options(tile_size=50)).surveyed_m2 == 40_000
 
 
-@pytest.mark.parametrize(("gigabytes", "workers"), [(2, 1), (8, 3), (64, 16)])
+@pytest.mark.parametrize(("gigabytes", "workers"), [(1, 1), (8, 7), (64, 16)])
 def test_workers_fit_in_memory(monkeypatch, gigabytes, workers):
     monkeypatch.setattr(tasks, "CPU_COUNT", 16)
     monkeypatch.setattr("distributed.system.memory_limit", lambda: gigabytes * 10**9)
     assert tasks.default_workers() == workers
+
+
+def test_networks_run_only_on_the_workers_that_have_a_seat_at_a_gpu(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    with tasks.Engine(tmp_path, Options(workers=3)) as engine:
+        engine.share_gpus(lambda: [4, 7])
+        results = engine.run("Seated", map(NoteGpu, range(12)), 12, on_gpu=True)
+    assert {str(result.read_arrays("seat")["device"]) for result in results} <= {"4", "7"}
 
 
 def test_a_macs_gpu_is_chosen(monkeypatch):

@@ -45,9 +45,10 @@ class Engine(ExitStack):
         self._distributed = bool(options.workers or options.scheduler)
         self._gpu_seats: Callable[[], list[int]] = list
 
-    def expect(self, cpu_seconds: float) -> None:
-        """Say how much work is coming. Workers take seconds to start, so a small job is done in threads."""
-        self._distributed |= cpu_seconds * _SERIAL_SHARE * (1 - 1 / CPU_COUNT) > _CLUSTER_START_S
+    def expect(self, cpu_seconds: float, threads: bool = False) -> None:
+        """Say how much work is coming, and whether threads can share it. Workers start only if they will pay."""
+        saved_s = cpu_seconds * (_SERIAL_SHARE if threads else 1) * (1 - 1 / CPU_COUNT)
+        self._distributed |= saved_s > _CLUSTER_START_S
 
     def share_gpus(self, seats: Callable[[], list[int]]) -> None:
         """`seats` gives the number of a CUDA device for each worker on this machine that may use one."""

@@ -4,12 +4,12 @@ import shapely
 
 from hedgemap.sources.delivery import Delivery, Role
 
-START_S = 10
+START_S = 3
 OUTPUT_MB_PER_KM2 = 2.5
-_SEGMENTING_CPU_S_PER_KM2 = 5.5
-_DRAWING_CPU_S_PER_KM2 = 3.0
+_SEGMENTING_CPU_S_PER_KM2 = 1.8
+_DRAWING_CPU_S_PER_KM2 = 1.6
 _CPU_S_PER_POINT = 5e-7
-_WORK_MB_PER_KM2 = 15
+_WORK_MB_PER_KM2 = 20
 _POINT_WORK_MB_PER_KM2 = 25
 
 
