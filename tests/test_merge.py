@@ -164,6 +164,12 @@ def test_a_stub_beyond_the_join_is_followed_unless_a_reviewer_rejected_it(tmp_pa
     assert rows.length_m.to_dict() == pytest.approx({"hedgerows0": 112, "hedgerows1": 100}, abs=0.5)
 
 
+def test_a_line_along_the_join_is_not_run_on_into_the_other_blocks_canopy(tmp_path):
+    west = hedges(tmp_path, line((-3, -30), (-1, 0)), land=WEST)
+    east = hedges(tmp_path, land=EAST, woody=[(shapely.box(0, 12, 3, 30), {"class": "woody_patch"})])
+    assert merged(tmp_path, west, east)[1]["hedgerows"].length_m.tolist() == pytest.approx([30], abs=0.1)
+
+
 def test_a_later_survey_replaces_its_land_and_what_is_still_there_keeps_all_that_was_said(tmp_path):
     across, stays, felled, fence = (line((x, y), (150, y)) for x, y in ((-150, 0), (30, 50), (30, 100), (30, -50)))
     old = hedges(tmp_path, across, stays, felled, fence, woody=[disc(100, -130, 30)])

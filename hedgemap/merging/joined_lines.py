@@ -170,7 +170,9 @@ def _run_on(drafts: list[Draft], join: Join) -> None:
     tips = ends.places + ends.headings * (rule.least_length_m + rule.longest_gap_m)
     rays = as_shapes(list(np.column_stack([ends.places, tips])))
     faces_join = ends.is_free & shapely.intersects(rays, join.line) & join.is_blind
-    for end in np.flatnonzero(ends.is_severed | faces_join):
+    # A line that runs along the join was not cut by it.
+    behind = shapely.points(as_xy(ends.places - ends.headings * HEADING_M))
+    for end in np.flatnonzero((ends.is_severed | faces_join) & ~shapely.dwithin(behind, join.line, ON_OUTLINE_M)):
         draft, start = drafts[end // 2], ends.places[end]
         met = as_places(shapely.intersection(rays[end], [one.shape for one in drafts if one is not draft]))
         clear_m = np.min(np.abs(met - start), initial=rays[end].length)
