@@ -4,6 +4,7 @@ Each process finds its own credentials. No message repeats a library's words, wh
 """
 
 import errno
+import glob
 import logging
 import shutil
 import tempfile
@@ -104,9 +105,9 @@ class ObjectPath:
         return {replace(self, key=PurePosixPath(key)): _stamp(found[key]) for key in keys}
 
     def namesakes(self) -> dict["ObjectPath", Stamp]:
-        """The objects beside it whose names differ only in their endings, and itself."""
-        root, dot, _ = self.name.partition(".")
-        return {one: stamp for one, stamp in self.parent.files(root + dot).items() if one.parent == self.parent}
+        """Itself, and the objects beside it whose names differ only in their endings."""
+        found = self.parent.files(self.stem + "." * bool(self.suffix))
+        return {one: stamp for one, stamp in found.items() if one.parent == self.parent}
 
     def read_bytes(self, start: int | None = None, end: int | None = None) -> bytes:
         return self._ask(lambda store, key: store.cat_file(key, start=start, end=end))
@@ -132,7 +133,7 @@ class ObjectPath:
 
     def clear(self) -> None:
         """Delete every object beneath it."""
-        if keys := [str(one.key) for one in self.files()]:
+        if keys := [glob.escape(str(one.key)) for one in self.files()]:
             self._ask(lambda store, _: store.rm(keys))
 
     def _about(self) -> dict[str, Any]:

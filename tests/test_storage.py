@@ -123,17 +123,18 @@ def test_inputs_are_found_as_on_a_disk(prefix, tmp_path, given):
 
 def test_headers_are_fetched_together_and_no_absent_sidecar_is_asked_for(prefix, tmp_path, monkeypatch):
     for number in range(8):
-        write(tmp_path / f"in/{number}.tif", HEIGHT[:20, :20], PLACE)
+        write(tmp_path / f"in/52.{number}.tif", HEIGHT[:20, :20], PLACE)
     folder, together, asked = uploaded(tmp_path / "in", prefix), threading.Barrier(8, timeout=20), []
     read_bytes, stamp = buckets.ObjectPath.read_bytes, buckets.ObjectPath.stamp
     monkeypatch.setattr(buckets.ObjectPath, "read_bytes", lambda *given: (together.wait(), read_bytes(*given))[1])
     monkeypatch.setattr(buckets.ObjectPath, "stamp", lambda path: asked.append(path.name) or stamp(path))
-    assert len(Catalogue(None, False).rasters(folder, "height", 5)) == 8
-    assert set(asked) == {f"{number}.tif" for number in range(8)}
+    rasters = Catalogue(None, False).rasters(folder, "height", 5)
+    assert [one.file.sidecars for one in rasters] == [(f"52.{number}.tif",) for number in range(8)]
+    assert set(asked) == {f"52.{number}.tif" for number in range(8)}
 
 
 def test_a_stopped_run_carries_on_and_two_cannot_share_an_output(prefix, tmp_path, monkeypatch):
-    masks, output = Masks(woody=uploaded(write(tmp_path / "a.tif", MASK, PLACE), prefix)), prefix / "a.gpkg"
+    masks, output = Masks(woody=uploaded(write(tmp_path / "a.tif", MASK, PLACE), prefix)), prefix / "a[1].gpkg"
     monkeypatch.setattr(workspace, "RENEWAL_S", 0.3)
 
     def stop(stage, done, total):
@@ -144,10 +145,10 @@ def test_a_stopped_run_carries_on_and_two_cannot_share_an_output(prefix, tmp_pat
 
     with pytest.raises(KeyboardInterrupt):
         hedgemap.vectorise(masks, output, Options(progress=stop))
-    assert not output.exists() and (prefix / ".a.gpkg.work/lock").exists()
+    assert not output.exists() and (prefix / ".a[1].gpkg.work/lock").exists()
     monkeypatch.delattr(tracing.DrawSquare, "run")
     assert hedgemap.vectorise(masks, output).surveyed_m2 == 40_000
-    assert names_within(prefix) == ["a.gpkg", "a.tif"]
+    assert names_within(prefix) == ["a.tif", "a[1].gpkg"]
 
 
 def test_an_input_that_is_replaced_stops_the_run(prefix, tmp_path):
@@ -220,4 +221,4 @@ def test_an_outage_is_never_a_hole(prefix, tmp_path, monkeypatch):
 def test_a_local_run_loads_nothing_for_object_storage(tmp_path):
     code = "import hedgemap, sys; hedgemap.summarise(sys.argv[1]); hedgemap.map; print(*sys.modules)"
     run = subprocess.run([sys.executable, "-c", code, inventory_of(tmp_path)], capture_output=True, text=True)
-    assert "hedgemap.buckets" in run.stdout.split() and not {"s3fs", "botocore"} & set(run.stdout.split())
+    assert "hedgemap.buckets" in run.stdout.split() and not {"s3fs", "botocore", "pyarrow.parquet"} & set(run.stdout.split())

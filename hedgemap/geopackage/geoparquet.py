@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import shapely
-from pyarrow import parquet
 from pyproj import CRS
 
 GEOMETRY = "geometry"
@@ -21,6 +20,8 @@ def write_geoparquet(
     sink: Path | pa.NativeFile, schema: pa.Schema, tables: Iterable[pa.Table], crs: str
 ) -> list[float]:
     """The tables have WKB in their `geometry`. Returns the bounds of it all, or nothing if there were no rows."""
+    from pyarrow import parquet  # not every run needs it
+
     types, extents = set(), []
     # Without Arrow's own copy of the schema, readers see the metadata that is added last.
     with parquet.ParquetWriter(sink, schema.append(BOX), compression="zstd", store_schema=False) as writer:

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import shapely
-from pyarrow import parquet
 
 from hedgemap.buckets import Stamp
 from hedgemap.errors import InputError
@@ -22,6 +22,9 @@ from hedgemap.geopackage.geoparquet import BOX, EDGES, GEOMETRY
 from hedgemap.geopackage.schema import COUNTED
 from hedgemap.paths import Location, stamp
 from hedgemap.sources.files import File
+
+if TYPE_CHECKING:
+    from pyarrow import parquet
 
 BLOCK_M = 10_000
 MANIFEST = "inventory.json"
@@ -116,7 +119,9 @@ class Partitions:
 
 
 @contextmanager
-def _opened(path: Location) -> Iterator[parquet.ParquetFile]:
+def _opened(path: Location) -> Iterator["parquet.ParquetFile"]:
+    from pyarrow import parquet  # not every run needs it
+
     damaged = InputError(f"{path} is missing or damaged. Restore it, or make the inventory again.")
     if not (version := stamp(path)):
         raise damaged
@@ -127,7 +132,7 @@ def _opened(path: Location) -> Iterator[parquet.ParquetFile]:
             raise damaged from None
 
 
-def _bounds(group: parquet.RowGroupMetaData) -> list[float]:
+def _bounds(group: "parquet.RowGroupMetaData") -> list[float]:
     """The boxes are the last columns."""
     west, south, east, north = (group.column(group.num_columns - 4 + edge).statistics for edge in range(4))
     return [west.min, south.min, east.max, north.max]

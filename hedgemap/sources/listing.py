@@ -7,7 +7,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import accumulate, chain
 from pathlib import Path, PurePosixPath
 from zipfile import BadZipFile, ZipFile
 
@@ -24,7 +24,8 @@ def find_files(paths: Paths, suffixes: Collection[str], given_as: str) -> list[F
     found: dict[str, File] = {}
     for path in listed(paths):
         each = in_parallel if isinstance(located(path), ObjectPath) else map
-        files = list(chain(*each(lambda outer: list(_unpack(outer, suffixes)), _expand(path, suffixes, given_as))))
+        unpacked = each(lambda outer: list(_unpack(outer, suffixes)), _expand(path, suffixes, given_as))
+        files = list(chain.from_iterable(unpacked))
         if not files:
             shown = File(path).name if File(path).is_on_web else path
             raise InputError(
@@ -65,11 +66,12 @@ def _in_store(path: ObjectPath, suffixes: Collection[str], given_as: str) -> Ite
         raise absent(path, given_as)
     namesakes = defaultdict(list)
     for one in sorted(listing):
-        namesakes[one.parent, one.name.partition(".")[0]].append(one.name)
+        for stem in accumulate(one.name.split("."), "{}.{}".format):
+            namesakes[one.parent, stem].append(one.name)
     for one in chosen:
         is_hidden = any(part.startswith(".") for part in one.key.relative_to(fixed.key).parts)
         if is_named or (_is_wanted(one.name, suffixes) and not is_hidden):
-            beside = None if one.suffix.lower() == ".vrt" else tuple(namesakes[one.parent, one.name.partition(".")[0]])
+            beside = None if one.suffix.lower() == ".vrt" else tuple(namesakes[one.parent, one.stem])
             yield File(str(one), stamp=listing[one], named=is_named, sidecars=beside)
 
 
