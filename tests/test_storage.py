@@ -221,4 +221,6 @@ def test_an_outage_is_never_a_hole(prefix, tmp_path, monkeypatch):
 def test_a_local_run_loads_nothing_for_object_storage(tmp_path):
     code = "import hedgemap, sys; hedgemap.summarise(sys.argv[1]); hedgemap.map; print(*sys.modules)"
     run = subprocess.run([sys.executable, "-c", code, inventory_of(tmp_path)], capture_output=True, text=True)
-    assert "hedgemap.buckets" in run.stdout.split() and not {"s3fs", "botocore", "pyarrow.parquet"} & set(run.stdout.split())
+    assert "hedgemap.buckets" in run.stdout.split() and not {"s3fs", "botocore", "pyarrow.parquet"} & set(
+        run.stdout.split()
+    )
