@@ -74,8 +74,8 @@ def test_a_folder_has_the_rows_of_a_geopackage_and_other_programs_read_it(both):
     expected = layers(file.path)
     woody = geopandas.read_parquet(folder.path / "woody")
     assert woody.crs == expected["woody"].crs and woody.area.sum() == pytest.approx(expected["woody"].area.sum())
-    query = f"SELECT sum(length_m) FROM '{folder.path}/hedgerows/*.parquet' WHERE counted"
-    assert duckdb.sql(query).fetchone()[0] == pytest.approx(expected["hedgerows"].length_m.sum())
+    query = f"SELECT sum(length_m) FROM read_parquet('{folder.path}/hedgerows/*.parquet', union_by_name = true)"
+    assert duckdb.sql(f"{query} WHERE counted").fetchall()[0][0] == pytest.approx(expected["hedgerows"].length_m.sum())
 
 
 def test_commands_read_a_folder_as_they_do_a_geopackage(both, tmp_path):
@@ -131,6 +131,9 @@ def test_a_cut_has_whole_features_and_the_totals_of_its_area(tmp_path):
     assert totals.woodland_ha == pytest.approx((disc(90, -60, 30) & SOUTH_WEST).area / 10_000)
     hedgemap.audit_sample(cut, points=10, squares=2)
     assert Inventory(cut).fact("sample")["mapped_m"] == pytest.approx(294)
+    corner = layer_of(tmp_path, [shapely.box(30, -9, 40, 9)])
+    (lines,) = hedgemap.export(cut, tmp_path / "a.parquet", layer="hedgerows", aoi=corner).paths
+    assert geopandas.read_parquet(lines).feature_id.tolist() == ["hedgerows5"]
     with pytest.raises(HedgemapError, match="meets none of the land"):
         cut_from(cut, tmp_path, shapely.box(500, 500, 600, 600))
 
@@ -212,3 +215,12 @@ def test_a_block_merges_into_a_folder_as_into_a_geopackage_and_far_files_are_onl
     extents = json.loads((found.path / "inventory.json").read_text(encoding="utf-8"))["extents"]
     far = "hedgerows/E390_N200.parquet"
     assert len(extents["hedgerows"]) == 2 and (found.path / far).read_bytes() == (folder / far).read_bytes()
+
+
+def test_a_folders_first_merge_names_the_run_of_land_that_is_far_from_it(both, tmp_path):
+    far = hedges(tmp_path, line((8950, 0), (9050, 0)), land=(8900, -100, 9100, 100))
+    found, before = rows_of(hedgemap.merge([both[1].path, far], tmp_path / "grown").path), rows_of(both[1].path)
+    assert [row["run"] for row in found["coverage"]].count(Inventory(both[1].path).provenance["id"]) == 1
+    assert {row["run"] for row in found["coverage"]} == set(Inventory(tmp_path / "grown").runs)
+    assert len(found["hedgerows"]) == len(before["hedgerows"]) + 1
+    assert all(row in found["woody"] for row in before["woody"])

@@ -17,7 +17,7 @@ from hedgemap.geopackage.geoparquet import write_geoparquet
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.merging.cuts import write_cut
 from hedgemap.merging.excerpts import write_excerpt
-from hedgemap.outputs import named, scratch_folder, staged
+from hedgemap.outputs import named, staged
 from hedgemap.paths import Location, PathLike, check_vector_path
 from hedgemap.sources.areas import read_region
 from hedgemap.sources.crs import parse_crs
@@ -77,15 +77,14 @@ def export(
     with ExitStack() as stack:
         drafts = [stack.enter_context(staged(one, overwrite, [inventory, aoi])) for one in paths]
         reviewed = stack.enter_context(as_reviewed(source))
-        whole = (
-            drafts[0] if format == "geopackage" else stack.enter_context(scratch_folder(drafts[0].parent)) / "cut.gpkg"
-        )
         if aoi:
             area = read_region(aoi, None, source.crs, input_crs and parse_crs(input_crs, "input_crs")).wanted
-            write_cut(whole, path, reviewed, area, Path(aoi).name)
-            reviewed = Inventory(whole)
+            # For another format, the cut is left among the drafts.
+            cut = drafts[0] if format == "geopackage" else drafts[0].with_name(f"{drafts[0].name}.gpkg")
+            write_cut(cut, path, reviewed, area, Path(aoi).name)
+            reviewed = Inventory(cut)
         elif format == "geopackage":
-            write_excerpt(whole, path, reviewed, None, {})
+            write_excerpt(drafts[0], path, reviewed, None, {})
         layers = [ExportedLayer(reviewed, name) for name in names]
         if format == "bng":
             return Exported(paths, write_bng(drafts[0], reviewed))

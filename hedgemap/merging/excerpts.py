@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import shapely
 
 from hedgemap.geopackage.audit_schema import SAMPLE_LAYERS
@@ -101,35 +100,42 @@ def _joined(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
 def write_folder(folder: Location, merged: Inventory, base: Inventory | None, taken: Rows) -> None:
     """The rows of `merged`, and those of a `base` folder that were not `taken`. Files with no change are copied."""
     stored = base.stored if base and isinstance(base.stored, Partitions) else None
-    layers, crs = map_layers(merged), merged.crs
+    layers, facts = map_layers(merged), {key: fact for key, fact in merged.provenance.items() if key != "sample"}
     extents: Extents = {}
     for layer in layers:
-        own, arriving = merged.own_columns(layer.name), _rows_by_file(merged, layer)
-        extents[layer.name] = files = dict(stored.extents.get(layer.name, {})) if stored else {}
-        firsts = {name: number * FILE_ROWS for number, name in enumerate(files)}
         gone = taken[layer.name].index.to_numpy(int) if layer.name in taken else np.empty(0, int)
-        changed = {*arriving, *(list(files)[number] for number in np.unique(gone // FILE_ROWS))}
-        if layer.name == "coverage" and base and "runs" not in base.provenance:
-            changed |= set(files)
-        if stored:
-            copy_files(stored.folder / layer.name, folder / layer.name, files.keys() - changed)
-        for name in changed:
-            schema = arrow_schema(layer, own)
-            old = (
-                stored.tables_of(layer.name, name, schema.names[:-1], None, None, firsts[name])
-                if stored and name in firsts
-                else []
-            )
-            new = rows_where(merged, layer.name, "rowid", arriving.get(name, []), schema.names[:-1])
-            tables = chain(
-                (_kept(table, gone, schema, next(iter(merged.runs))) for table in old),
-                (to_arrow(square, layer, own) for _, squares in by_block(new) for square in squares),
-            )
-            files[name] = write_block(folder / layer.name / name, layer, tables, crs, own)
-        write_schema(folder, layer, crs, own)
-    write_manifest(
-        folder, crs, layers, extents, {key: fact for key, fact in merged.provenance.items() if key != "sample"}
-    )
+        extents[layer.name] = _write_layer(folder, layer, merged, stored, gone)
+    write_manifest(folder, merged.crs, layers, extents, facts)
+
+
+def _write_layer(
+    folder: Location, layer: Layer, merged: Inventory, stored: Partitions | None, gone: np.ndarray
+) -> dict[str, list[float]]:
+    """Returns the bounds of each file."""
+    own, arriving = merged.own_columns(layer.name), _rows_by_file(merged, layer)
+    schema, files = arrow_schema(layer, own), dict(stored.extents.get(layer.name, {})) if stored else {}
+    firsts = {name: number * FILE_ROWS for number, name in enumerate(files)}
+    changed = {*arriving, *(list(files)[number] for number in np.unique(gone // FILE_ROWS))}
+    # Until its first merge, all of an inventory's land is from one run, which its rows do not name.
+    unnamed = stored and layer.name == "coverage" and "runs" not in stored.provenance
+    changed |= set(files if unnamed else ())
+
+    def tables(name: str) -> Iterator[pa.Table]:
+        if stored and name in firsts:
+            for table in stored.tables_of(layer.name, name, schema.names[:-1], None, None, firsts[name]):
+                kept = table.filter(~np.isin(table[ROW].to_numpy(), gone)).select([*schema.names[:-1], GEOMETRY])
+                columns = dict(zip(schema.names, kept.columns, strict=True))
+                columns |= {"run": pa.repeat(stored.provenance["id"], len(kept))} if unnamed else {}
+                yield pa.table(columns).cast(schema)
+        for _, squares in by_block(rows_where(merged, layer.name, "rowid", arriving.get(name, []), schema.names[:-1])):
+            yield from (to_arrow(square, layer, own) for square in squares)
+
+    if stored:
+        copy_files(stored.folder / layer.name, folder / layer.name, files.keys() - changed)
+    for name in changed:
+        files[name] = write_block(folder / layer.name / name, layer, tables(name), merged.crs, own)
+    write_schema(folder, layer, merged.crs, own)
+    return files
 
 
 def _rows_by_file(source: Inventory, layer: Layer) -> dict[str, list[int]]:
@@ -138,12 +144,3 @@ def _rows_by_file(source: Inventory, layer: Layer) -> dict[str, list[int]]:
         for name, squares in by_block(rows):
             numbers[name] += chain.from_iterable(square.index.tolist() for square in squares)
     return numbers
-
-
-def _kept(table: pa.Table, gone: np.ndarray, schema: pa.Schema, first_run: str) -> pa.Table:
-    """Until its first merge, all of an inventory's land is from one run."""
-    table = table.filter(~np.isin(table[ROW].to_numpy(), gone))
-    columns = dict(zip(schema.names, table.select([*schema.names[:-1], GEOMETRY]).columns, strict=True))
-    if "sources" in columns and "run" in columns:
-        columns["run"] = pc.fill_null(columns["run"], first_run)
-    return pa.table(columns).cast(schema)
