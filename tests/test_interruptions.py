@@ -150,10 +150,10 @@ def test_networks_run_only_on_the_workers_that_have_a_seat_at_a_gpu(tmp_path, mo
 def test_a_macs_gpu_is_chosen(monkeypatch):
     from hedgemap.model.devices import choose_device
 
-    monkeypatch.setattr("platform.system", lambda: "Darwin")
-    monkeypatch.setattr("platform.machine", lambda: "arm64")
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     monkeypatch.setattr("torch.mps.is_available", lambda: True)
+    monkeypatch.setattr("platform.system", lambda: "Darwin")
+    monkeypatch.setattr("platform.machine", lambda: "arm64")
     assert choose_device("auto") == "mps"
 
 
