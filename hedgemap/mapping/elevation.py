@@ -71,12 +71,12 @@ def check_heights(delivery: Delivery, engine: Engine, settings: Settings) -> Che
     heights, pixel_m = unpack(delivery.heights, delivery.region, engine), settings.lidar.resolution_m
     of_points = Mosaic([], delivery.crs)
     if delivery.clouds:
-        made = rasterise_points(delivery, engine, pixel_m)
-        of_points = made["terrain"]
+        made = rasterise_points(delivery, engine, pixel_m, ("terrain", "surface" if heights.terrain else "height"))
+        of_points = made.mosaic("terrain")
         if heights.terrain:
-            heights = replace(heights, surface=made["surface"])
+            heights = replace(heights, surface=made.mosaic("surface"))
         else:
-            heights = replace(heights, height=made["height"], terrain=of_points)
+            heights = replace(heights, height=made.mosaic("height"), terrain=of_points)
     if not heights:
         return CheckedHeights(heights, [], [])
     files = _examined(heights, delivery.region, engine)

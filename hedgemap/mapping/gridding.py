@@ -51,22 +51,36 @@ class Binned:
 class BuildSurfaces:
     tile: Grid
     files: tuple[Binned, ...]
+    names: tuple[str, ...]
 
     def run(self, result: Result) -> None:
-        tile = self.tile & self.tile.covering(
-            tuple(shapely.total_bounds([shapely.box(*one.bounds) for one in self.files]))
-        )
-        if tile.is_empty:
-            return
-        wide, folders = with_halo(tile), {one.cloud: one.result.local_folder() for one in self.files}
+        wide, folders = with_halo(self.tile), {one.cloud: one.result.local_folder() for one in self.files}
         each = (
             hedgemap_lidar.gather_bins([folders[cloud] for cloud in survey], wide.row, wide.column, wide.shape)
             for survey in surveys(list(folders))
         )
         bins = hedgemap_lidar.latest(each, wide.pixel_m)
         surfaces = hedgemap_lidar.build_surfaces(bins, wide.pixel_m, wide.meets(one.bounds for one in self.files))
-        for name in ("terrain", "surface", "height"):
-            write_metres(result, name, getattr(surfaces, name)[tile.within(wide)], tile)
+        for name in self.names:
+            write_metres(result, name, getattr(surfaces, name)[self.tile.within(wide)], self.tile)
+
+    @property
+    def chief_file(self) -> str:
+        return max(self.files, key=lambda one: (shapely.box(*one.bounds) & self.tile.box).area).cloud.file.name
+
+
+@dataclass(frozen=True)
+class Gridded:
+    """A survey's points, binned by file and built by tile."""
+
+    crs: str
+    built: dict[BuildSurfaces, Result]
+
+    def mosaic(self, name: str) -> Mosaic:
+        return made_mosaic(list(self.built.values()), name, self.crs, [task.chief_file for task in self.built])
+
+    def tiles(self, name: str) -> dict[Grid, Result]:
+        return {task.tile: result for task, result in self.built.items() if result.has_raster(name)}
 
 
 def surveys(clouds: Sequence[Cloud]) -> list[list[Cloud]]:
@@ -79,8 +93,8 @@ def surveys(clouds: Sequence[Cloud]) -> list[list[Cloud]]:
     return [ordered[start:stop] for start, stop in pairwise(starts)]
 
 
-def rasterise_points(delivery: Delivery, engine: Engine, pixel_m: float) -> dict[str, Mosaic]:
-    """Terrain, surface and height. Each file is decoded once, whichever tiles need it."""
+def rasterise_points(delivery: Delivery, engine: Engine, pixel_m: float, names: tuple[str, ...]) -> Gridded:
+    """`names` are some of terrain, surface and height. Each file is decoded once, whichever tiles need it."""
     lattice, side = Grid(delivery.crs, pixel_m), hedgemap_lidar.BLOCK
     wanted = delivery.wanted_clouds()
     binning = (BinPoints(cloud, lattice, delivery.reclassify) for cloud, _ in wanted)
@@ -91,13 +105,13 @@ def rasterise_points(delivery: Delivery, engine: Engine, pixel_m: float) -> dict
         blocks = [lattice.window(column, row, side, side) for row, column in corners]
         for tile in {tile for block in blocks for tile in with_halo(block).blocks(TILE_PIXELS)}:
             files[tile].append(Binned(result, box.bounds, cloud))
-    tiles = sorted(files, key=lambda tile: (tile.row, tile.column))
-    building = (BuildSurfaces(tile, tuple(files[tile])) for tile in tiles)
-    results = engine.run("Building heights", building, len(tiles), threads=True)
-    names = [
-        max(files[tile], key=lambda one: (shapely.box(*one.bounds) & tile.box).area).cloud.file.name for tile in tiles
-    ]
-    return {name: made_mosaic(results, name, delivery.crs, names) for name in ("terrain", "surface", "height")}
+    building = []
+    for tile in sorted(files, key=lambda tile: (tile.row, tile.column)):
+        part = tile & tile.covering(tuple(shapely.total_bounds([shapely.box(*one.bounds) for one in files[tile]])))
+        if not part.is_empty:
+            building.append(BuildSurfaces(part, tuple(files[tile]), names))
+    results = engine.run("Building heights", building, len(building), threads=True)
+    return Gridded(delivery.crs, dict(zip(building, results, strict=True)))
 
 
 def with_halo(tile: Grid) -> Grid:

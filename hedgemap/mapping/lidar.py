@@ -7,6 +7,7 @@ import numpy as np
 from rasterio.io import DatasetWriter
 
 from hedgemap.engine.job import start_job
+from hedgemap.engine.store import Result
 from hedgemap.engine.tasks import in_threads
 from hedgemap.engine.tiffs import write_whole
 from hedgemap.errors import InputError
@@ -16,7 +17,6 @@ from hedgemap.options import Options, Survey
 from hedgemap.outputs import make_folder
 from hedgemap.paths import Location, PathLike, Paths, located
 from hedgemap.sources.delivery import Delivery, open_survey
-from hedgemap.sources.mosaic import Mosaic
 
 _FILE_NAMES = {"terrain": "dtm.tif", "surface": "dsm.tif", "height": "height.tif"}
 _NO_DATA = -9999
@@ -55,15 +55,14 @@ def lidar(
         settings = job.settings.lidar if resolution is None else replace(job.settings.lidar, resolution_m=resolution)
 
         def stages(delivery: Delivery) -> list[Location]:
-            made = rasterise_points(delivery, job.engine, settings.resolution_m)
-            if not made["terrain"]:
+            made = rasterise_points(delivery, job.engine, settings.resolution_m, tuple(_FILE_NAMES))
+            tiles = made.tiles("terrain")
+            if not tiles:
                 raise InputError(f"{delivery.clouds[0].file.name} has only noise or withheld points. Check the files.")
 
             def write(name: str) -> None:
-                lattice = Grid(delivery.crs, settings.resolution_m)
-                windows = [lattice.covering(box.bounds) for box in made[name].footprints]
                 path = job.staged(folder / _FILE_NAMES[name])
-                write_whole(path, windows, partial(_read, made[name]), _NO_DATA, _in_metres)
+                write_whole(path, list(tiles), partial(_read, tiles, name), _NO_DATA, _in_metres)
 
             each = in_threads if made["terrain"].is_local else map
             for done, _ in enumerate(each(write, _FILE_NAMES), start=1):
@@ -74,9 +73,8 @@ def lidar(
         return job.carry_out(partial(open_survey, survey, options), stages)
 
 
-def _read(mosaic: Mosaic, grid: Grid) -> np.ndarray:
-    metres, valid = mosaic.read(grid)
-    return np.where(valid, metres, np.float32(_NO_DATA))[None]
+def _read(tiles: dict[Grid, Result], name: str, tile: Grid) -> np.ndarray:
+    return np.fmax(tiles[tile].read_raster(name, tile.within(tile)), _NO_DATA)
 
 
 def _in_metres(raster: DatasetWriter) -> None:

@@ -4,7 +4,8 @@ Each file is decoded once, by `bin_points`, into a table of pixels on disk. Any 
 those tables with `gather_bins` and turned into rasters with `build_surfaces`, so file edges never show.
 """
 
-from hedgemap_lidar.binning import BLOCK, TALLEST_M, Bins, bin_points, binned_blocks, gather_bins
+from hedgemap_lidar.binning import TALLEST_M, Bins, bin_points, gather_bins
+from hedgemap_lidar.blocks import BLOCK, binned_blocks
 from hedgemap_lidar.ground import find_ground
 from hedgemap_lidar.header import PointFile, read_header
 from hedgemap_lidar.interpolate import fill_holes

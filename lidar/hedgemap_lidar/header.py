@@ -41,7 +41,7 @@ def read_header(source: Source | str, assumed_crs: str | None = None, measure: b
 
     The bounds are measured from the points if `measure` is set, or if those in the header are plainly wrong.
     """
-    with open_points(source, with_time=True) as reader:
+    with open_points(source, glance=True) as reader:
         header = reader.header
         if not (np.all(header.scales > 0) and np.all(header.scales < 1e3) and np.isfinite(header.offsets).all()):
             raise LidarError("has a header whose scales are impossible")

@@ -32,8 +32,8 @@ class Source(Protocol):
 
 
 @contextmanager
-def open_points(source: Source | str, with_time: bool = False) -> Iterator[laspy.LasReader]:
-    """A reader that decodes only the fields needed."""
+def open_points(source: Source | str, glance: bool = False) -> Iterator[laspy.LasReader]:
+    """A reader that decodes only the fields needed. For a `glance` it adds the time, and decodes nothing ahead."""
     fields = _FIELDS.XY_RETURNS_CHANNEL | _FIELDS.Z | _FIELDS.CLASSIFICATION | _FIELDS.FLAGS
     try:
         with (Path(source) if isinstance(source, str) else source).open("rb") as stream:
@@ -41,9 +41,10 @@ def open_points(source: Source | str, with_time: bool = False) -> Iterator[laspy
             _check_record_counts(stream, size)
             header = laspy.LasHeader.read_from(stream)
             _check_point_count(header, stream, size)
-            backend = _backend(header, stream, size) if header.are_points_compressed and header.point_count else None
+            is_compressed = header.are_points_compressed and header.point_count
+            backend = _backend(header, stream, size, glance) if is_compressed else None
             stream.seek(0)
-            selection = fields | _FIELDS.GPS_TIME if with_time else fields
+            selection = fields | _FIELDS.GPS_TIME if glance else fields
             yield laspy.open(stream, closefd=False, laz_backend=backend, decompression_selection=selection)
     except BaseException as error:
         # A panic in the Rust decoder is not an `Exception`, and has no class to import.
@@ -96,7 +97,7 @@ def _is_point(header: laspy.LasHeader, stream: IO[bytes], offset: int) -> bool:
     )
 
 
-def _backend(header: laspy.LasHeader, stream: IO[bytes], size: int) -> laspy.LazBackend:
+def _backend(header: laspy.LasHeader, stream: IO[bytes], size: int, glance: bool) -> laspy.LazBackend:
     """lazrs is the faster, but only LASzip reads its own early layout. lazrs also believes the table of chunks."""
     record = header.vlrs.get("LasZipVlr")[0].record_data
     if record.startswith(_UNCHUNKED):
@@ -110,4 +111,5 @@ def _backend(header: laspy.LasHeader, stream: IO[bytes], size: int) -> laspy.Laz
     ):
         raise LidarError("has a header that does not fit its table of chunks")
     # In parallel, a whole chunk is held at once.
-    return laspy.LazBackend.Lazrs if are_even and chunk_points > _MOST_CHUNK_POINTS else laspy.LazBackend.LazrsParallel
+    in_turn = glance or (are_even and chunk_points > _MOST_CHUNK_POINTS)
+    return laspy.LazBackend.Lazrs if in_turn else laspy.LazBackend.LazrsParallel

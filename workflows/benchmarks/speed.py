@@ -6,13 +6,14 @@
     python workflows/benchmarks/speed.py DATA FOLDER lidar --km 3 [--peers BIN]
 
 Inputs are made in FOLDER once. Every time is of a whole new process, from files to files. The peers are installed
-apart: PYTHON has geoai-py, and BIN has pdal and Rscript with lidR.
+apart: PYTHON has geoai-py, and BIN has pdal, and may have Rscript with lidR.
 """
 
 import argparse
 import json
 import os
 import pickle
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -60,6 +61,10 @@ def time_peer(name: str, command: list[object], our_seconds: float) -> None:
     print(f"{name:22}{usage}, {usage.seconds / our_seconds:.1f} times as long")
 
 
+def has_lidr(rscript: Path) -> bool:
+    return rscript.exists() and not subprocess.run([rscript, "-e", "library(lidR)"], capture_output=True).returncode
+
+
 def main() -> None:
     import scenes
 
@@ -97,7 +102,10 @@ def main() -> None:
             time_peer(
                 "PDAL", [sys.executable, PEERS / "pdal_rasters.py", asked.peers / "pdal", points, folder / "pdal"], ours
             )
-            time_peer("lidR", [asked.peers / "Rscript", PEERS / "lidr_rasters.R", points, folder / "lidr"], ours)
+            if has_lidr(rscript := asked.peers / "Rscript"):
+                time_peer("lidR", [rscript, PEERS / "lidr_rasters.R", points, folder / "lidr"], ours)
+            else:
+                print(f"lidR is not in {asked.peers}, and was skipped.")
 
 
 if __name__ == "__main__":
