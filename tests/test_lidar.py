@@ -91,7 +91,7 @@ def test_each_file_is_decoded_once(tmp_path, monkeypatch):
     decoded = []
     stream = hedgemap_lidar.binning.stream_points
     monkeypatch.setattr(
-        hedgemap_lidar.binning, "stream_points", lambda file, crs: decoded.append(file) or stream(file, crs)
+        hedgemap_lidar.binning, "stream_points", lambda file, *rest: decoded.append(file) or stream(file, *rest)
     )
     x, y, z, classes = farm()
     for step in range(3):

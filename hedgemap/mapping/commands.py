@@ -61,10 +61,11 @@ def map(
             job.engine.expect(
                 costs.map_cpu_s(delivery), threads=delivery.imagery.is_local and delivery.heights.is_local
             )
-            checked = elevation.check_heights(delivery, job.engine, job.settings)
+            checked = elevation.check_heights(delivery, job.engine, job.settings, with_evidence=True)
+            trusted.add(checked.point_evidence)
             findings = [*checked.findings, *delivery_findings(delivery, image_offset_m(delivery, checked.heights))]
             probabilities = segmentation.segment(job, delivery, checked.heights, network)
-            facts = signature("map") | fetched_facts(survey)
+            facts = signature("map") | fetched_facts(survey) | checked.point_evidence.facts
             totals = draw_inventory(job, delivery, probabilities, network, trusted, findings, facts)
             if rasters:
                 write_probabilities(job, delivery, probabilities)

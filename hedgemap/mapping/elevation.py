@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 import shapely
@@ -12,7 +12,7 @@ from hedgemap.engine.store import Result
 from hedgemap.engine.tasks import Engine
 from hedgemap.engine.tiling import covering_blocks, wanted_tiles
 from hedgemap.grid import Bounds, Grid
-from hedgemap.mapping.gridding import TILE_PIXELS, made_mosaic, rasterise_points, with_halo, write_metres
+from hedgemap.mapping.gridding import TILE_PIXELS, PointEvidence, made_mosaic, rasterise_points, with_halo, write_metres
 from hedgemap.mapping.unpacking import unpack
 from hedgemap.settings import Settings
 from hedgemap.sources import height_checks
@@ -31,6 +31,7 @@ class CheckedHeights:
     heights: Heights
     files: Sequence[Examined]
     findings: Sequence[Finding]
+    point_evidence: PointEvidence = field(default_factory=PointEvidence)
 
 
 @dataclass(frozen=True)
@@ -66,12 +67,17 @@ def prepare_heights(delivery: Delivery, engine: Engine, settings: Settings) -> H
     return check_heights(delivery, engine, settings).heights
 
 
-def check_heights(delivery: Delivery, engine: Engine, settings: Settings) -> CheckedHeights:
+def check_heights(
+    delivery: Delivery, engine: Engine, settings: Settings, with_evidence: bool = False
+) -> CheckedHeights:
     """The same, with what was mended or remains doubtful. Every block is examined, and again if it was mended."""
     heights, pixel_m = unpack(delivery.heights, delivery.region, engine), settings.lidar.resolution_m
     of_points = Mosaic([], delivery.crs)
+    evidence = PointEvidence()
     if delivery.clouds:
-        made = rasterise_points(delivery, engine, pixel_m, ("terrain", "surface" if heights.terrain else "height"))
+        names = "terrain", "surface" if heights.terrain else "height"
+        made = rasterise_points(delivery, engine, pixel_m, names, with_evidence)
+        evidence = made.evidence()
         of_points = made.mosaic("terrain")
         if heights.terrain:
             heights = replace(heights, surface=made.mosaic("surface"))
@@ -88,7 +94,7 @@ def check_heights(delivery: Delivery, engine: Engine, settings: Settings) -> Che
     if mended != heights:
         files = _examined(mended, delivery.region, engine)
         refuse_impossible(files, delivery)
-    return CheckedHeights(mended, files, [*findings, *height_checks.doubts(files)])
+    return CheckedHeights(mended, files, [*findings, *height_checks.doubts(files)], evidence)
 
 
 def _examined(heights: Heights, region: Region, engine: Engine) -> list[Examined]:

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -18,6 +19,7 @@ from hedgemap.sources.delivery import Delivery
 from hedgemap.sources.elevation import ElevationDecoder
 from hedgemap.sources.mosaic import Mosaic, Sheet
 from hedgemap.sources.raster import read_raster_header
+from hedgemap_lidar import Mark
 
 TILE_PIXELS = 1024
 _HALO_STEP_PIXELS = 64
@@ -30,14 +32,17 @@ class BinPoints:
     cloud: Cloud
     lattice: Grid
     reclassify: bool
+    with_marks: bool
 
     def run(self, result: Result) -> None:
+        folder, pixel_m = result.local_folder(), self.lattice.pixel_m
         with reading_points(self.cloud.file):
             hedgemap_lidar.bin_points(
-                self.cloud.header, self.lattice.crs, self.lattice.pixel_m, result.local_folder(), self.reclassify
+                self.cloud.header, self.lattice.crs, pixel_m, folder, self.reclassify, self.with_marks
             )
         # The client needs these alone, and should not fetch the rest from a store.
-        result.write_arrays("blocks", corners=hedgemap_lidar.binned_blocks(result.local_folder()))
+        checks = hedgemap_lidar.check_marks(folder, pixel_m, self.reclassify)
+        result.write_arrays("summary", corners=hedgemap_lidar.binned_blocks(folder), checks=checks)
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,9 @@ class Binned:
     result: Result
     bounds: Bounds
     cloud: Cloud
+    believed: Mark
+    doubted: Mark
+    """The marks that it has, and that failed their check."""
 
 
 @dataclass(frozen=True)
@@ -55,14 +63,17 @@ class BuildSurfaces:
 
     def run(self, result: Result) -> None:
         wide, folders = with_halo(self.tile), {one.cloud: one.result.local_folder() for one in self.files}
+        believed = {folders[one.cloud]: one.believed for one in self.files}
+        gather = partial(hedgemap_lidar.gather_bins, believed=believed if any(believed.values()) else None)
         each = (
-            hedgemap_lidar.gather_bins([folders[cloud] for cloud in survey], wide.row, wide.column, wide.shape)
+            gather([folders[cloud] for cloud in survey], wide.row, wide.column, wide.shape)
             for survey in surveys(list(folders))
         )
         bins = hedgemap_lidar.latest(each, wide.pixel_m)
         surfaces = hedgemap_lidar.build_surfaces(bins, wide.pixel_m, wide.meets(one.bounds for one in self.files))
-        for name in self.names:
-            write_metres(result, name, getattr(surfaces, name)[self.tile.within(wide)], self.tile)
+        evidence = hedgemap_lidar.build_evidence(bins, surfaces.height, wide.pixel_m) if bins.marks else {}
+        for name, values in ({name: getattr(surfaces, name) for name in self.names} | evidence).items():
+            write_metres(result, name, values[self.tile.within(wide)], self.tile)
 
     @property
     def chief_file(self) -> str:
@@ -70,10 +81,24 @@ class BuildSurfaces:
 
 
 @dataclass(frozen=True)
+class PointEvidence:
+    """What a survey's returns and classes say, by the names in `hedgemap_lidar.CHECKED`."""
+
+    rasters: dict[str, Mosaic] = field(default_factory=dict)
+    files: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    """The names of those in which each was `used`, and of those in which it was `doubted`."""
+
+    @property
+    def facts(self) -> dict[str, object]:
+        return {"point_evidence": self.files} if self.files else {}
+
+
+@dataclass(frozen=True)
 class Gridded:
     """A survey's points, binned by file and built by tile."""
 
     crs: str
+    files: Sequence[Binned]
     built: dict[BuildSurfaces, Result]
 
     def mosaic(self, name: str) -> Mosaic:
@@ -81,6 +106,16 @@ class Gridded:
 
     def tiles(self, name: str) -> dict[Grid, Result]:
         return {task.tile: result for task, result in self.built.items() if result.has_raster(name)}
+
+    def evidence(self) -> PointEvidence:
+        files = {
+            name: {
+                "used": [one.cloud.file.name for one in self.files if mark in one.believed],
+                "doubted": [one.cloud.file.name for one in self.files if mark in one.doubted],
+            }
+            for name, mark in hedgemap_lidar.CHECKED.items()
+        }
+        return PointEvidence({name: self.mosaic(name) for name in files if files[name]["used"]}, files)
 
 
 def surveys(clouds: Sequence[Cloud]) -> list[list[Cloud]]:
@@ -93,25 +128,32 @@ def surveys(clouds: Sequence[Cloud]) -> list[list[Cloud]]:
     return [ordered[start:stop] for start, stop in pairwise(starts)]
 
 
-def rasterise_points(delivery: Delivery, engine: Engine, pixel_m: float, names: tuple[str, ...]) -> Gridded:
+def rasterise_points(
+    delivery: Delivery, engine: Engine, pixel_m: float, names: tuple[str, ...], with_evidence: bool = False
+) -> Gridded:
     """`names` are some of terrain, surface and height. Each file is decoded once, whichever tiles need it."""
     lattice, side = Grid(delivery.crs, pixel_m), hedgemap_lidar.BLOCK
     wanted = delivery.wanted_clouds()
-    binning = (BinPoints(cloud, lattice, delivery.reclassify) for cloud, _ in wanted)
-    binned = engine.run("Reading points", binning, len(wanted), threads=True)
+    binning = (BinPoints(cloud, lattice, delivery.reclassify, with_evidence) for cloud, _ in wanted)
+    results = engine.run("Reading points", binning, len(wanted), threads=True)
+    verdicts = hedgemap_lidar.judge_marks([result.read_arrays("summary", "checks")["checks"] for result in results])
+    binned = [
+        Binned(result, box.bounds, cloud, *verdict)
+        for result, (cloud, box), verdict in zip(results, wanted, verdicts, strict=True)
+    ]
     files: dict[Grid, list[Binned]] = defaultdict(list)
-    for result, (cloud, box) in zip(binned, wanted, strict=True):
-        corners = result.read_arrays("blocks")["corners"].tolist()
+    for one in binned:
+        corners = one.result.read_arrays("summary", "corners")["corners"].tolist()
         blocks = [lattice.window(column, row, side, side) for row, column in corners]
         for tile in {tile for block in blocks for tile in with_halo(block).blocks(TILE_PIXELS)}:
-            files[tile].append(Binned(result, box.bounds, cloud))
+            files[tile].append(one)
     building = []
     for tile in sorted(files, key=lambda tile: (tile.row, tile.column)):
         part = tile & tile.covering(tuple(shapely.total_bounds([shapely.box(*one.bounds) for one in files[tile]])))
         if not part.is_empty:
             building.append(BuildSurfaces(part, tuple(files[tile]), names))
     results = engine.run("Building heights", building, len(building), threads=True)
-    return Gridded(delivery.crs, dict(zip(building, results, strict=True)))
+    return Gridded(delivery.crs, binned, dict(zip(building, results, strict=True)))
 
 
 def with_halo(tile: Grid) -> Grid:

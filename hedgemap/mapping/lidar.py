@@ -64,8 +64,7 @@ def lidar(
                 path = job.staged(folder / _FILE_NAMES[name])
                 write_whole(path, list(tiles), partial(_read, tiles, name), _NO_DATA, _in_metres)
 
-            each = in_threads if made["terrain"].is_local else map
-            for done, _ in enumerate(each(write, _FILE_NAMES), start=1):
+            for done, _ in enumerate(in_threads(write, _FILE_NAMES), start=1):
                 job.engine.report("Writing", done, len(outputs))
             return outputs
 

@@ -1,4 +1,4 @@
-"""Maps that the user already trusts. They settle the classes of the land that they cover, and of no other land."""
+"""Maps that the user trusts, and what checked points say. They settle the land that they cover, and no other."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,11 +13,15 @@ from hedgemap.errors import InputError, parameter
 from hedgemap.geometry.partition import inside
 from hedgemap.grid import Grid
 from hedgemap.land import GROUND_PIXEL_M, PIXEL_M, Land
+from hedgemap.mapping.false_roofs import without_false_roofs
+from hedgemap.mapping.gridding import PointEvidence
 from hedgemap.model.line_inputs import halved
 from hedgemap.options import Survey
 from hedgemap.paths import PathLike
 from hedgemap.sources.delivery import Delivery
+from hedgemap.sources.mosaic import Mosaic
 from hedgemap.sources.vector_file import read_polygons, read_shapes
+from hedgemap_lidar import grown
 
 _GROUND = {"farmland": Ground.farmland, "water": Ground.water, "roads": Ground.sealed, "buildings": Ground.sealed}
 """The ground beneath each map. Where two overlap, the later one wins."""
@@ -29,20 +33,39 @@ _FARTHEST_M = 10_000
 
 @dataclass(frozen=True)
 class LocalMaps:
-    """The trusted polygons around one square: by map, a collection as WKB."""
+    """What is trusted around one square."""
 
     polygons: dict[str, bytes]
+    """By map, a collection as WKB."""
+    of_points: dict[str, Mosaic]
+    """As `PointEvidence.rasters`. The points' buildings and water count as the maps of those names do."""
 
     def settle(self, land: Land, level: float) -> Land:
-        if not self.polygons:
+        if not self.polygons and not self.of_points:
             return land
-        assert land.ground is not None and land.building is not None
-        shapes = {name: shapely.get_parts(shapely.from_wkb(wkb)) for name, wkb in self.polygons.items()}
-        ground = land.ground.copy()
-        for name, polygons in shapes.items():
-            ground[inside(polygons, land.grid.at(GROUND_PIXEL_M))] = _GROUND[name]
+        assert land.ground is not None
+        ground, coarse = land.ground.copy(), land.grid.at(GROUND_PIXEL_M)
+        for name, code in _GROUND.items():
+            ground[np.maximum(self._drawn(name, coarse), self._classed(name, coarse)) > 127] = code
         land = replace(land, ground=ground)
-        return _with_roofs(land, shapes["buildings"], level) if "buildings" in shapes else land
+        drawn = halved(self._drawn("buildings", land.grid.at(PIXEL_M / 2)))
+        classed = self._classed("buildings", land.grid)
+        if "foliage" in self.of_points:
+            land = without_false_roofs(land, self.of_points["foliage"], np.maximum(drawn, classed) > 127, level)
+        # The points are first returns, so nothing hangs over their roofs.
+        return _with_roofs(_with_roofs(land, classed, 0, level), drawn, _OVERHANG_M, level)
+
+    def _drawn(self, name: str, grid: Grid) -> np.ndarray:
+        """255 in the pixels whose centres a map covers."""
+        if name not in self.polygons:
+            return np.zeros(grid.shape, np.uint8)
+        return inside(shapely.get_parts(shapely.from_wkb(self.polygons[name])), grid) * np.uint8(255)
+
+    def _classed(self, name: str, grid: Grid) -> np.ndarray:
+        """The share of each pixel that the points put in a class, as bytes."""
+        if name not in self.of_points:
+            return np.zeros(grid.shape, np.uint8)
+        return cv2.convertScaleAbs(self.of_points[name].read(grid)[0], alpha=255)
 
 
 class TrustedMaps:
@@ -52,11 +75,16 @@ class TrustedMaps:
         paths = {name: path for name in _GROUND if (path := getattr(survey, name))}
         self.file_names = {name: [Path(path).name] for name, path in paths.items()}
         self._trees = {name: shapely.STRtree(_read(path, name, delivery, input_crs)) for name, path in paths.items()}
+        self._of_points: dict[str, Mosaic] = {}
+
+    def add(self, evidence: PointEvidence) -> None:
+        self._of_points = evidence.rasters
 
     def near(self, grid: Grid) -> LocalMaps:
         found = {name: tree.geometries[np.sort(tree.query(grid.box))] for name, tree in self._trees.items()}
         clipped = {name: shapely.get_parts(shapely.intersection(near, grid.box)) for name, near in found.items()}
-        return LocalMaps({name: shapely.GeometryCollection(list(parts)).wkb for name, parts in clipped.items()})
+        polygons = {name: shapely.GeometryCollection(list(parts)).wkb for name, parts in clipped.items()}
+        return LocalMaps(polygons, {name: near for name, one in self._of_points.items() if (near := one.near(grid))})
 
 
 def _read(path: PathLike, name: str, delivery: Delivery, input_crs: str | None) -> np.ndarray:
@@ -74,15 +102,16 @@ def _read(path: PathLike, name: str, delivery: Delivery, input_crs: str | None) 
     return shapes
 
 
-def _with_roofs(land: Land, footprints: np.ndarray, level: float) -> Land:
+def _with_roofs(land: Land, footprints: np.ndarray, overhang_m: float, level: float) -> Land:
     """Canopy inside a footprint is taken for roof, unless it hangs over from outside or is a hedgerow's."""
     assert land.building is not None and land.lines is not None
-    covered = halved(inside(footprints, land.grid.at(PIXEL_M / 2)) * np.uint8(255)) * (land.sources > 0)
-    canopy, under = (land.woody > level).view(np.uint8), (covered > 0).view(np.uint8)
+    if not footprints.any():
+        return land
+    covered = footprints * (land.sources > 0)
+    canopy, under = land.woody > level, (covered > 0).view(np.uint8)
     on_hedgerow = (land.lines[LineClass.hedgerow] > 127).repeat(2, 0).repeat(2, 1)
-    reached = canopy & (on_hedgerow | (cv2.dilate(under, None, iterations=2) == 0))
-    for _ in range(round(_OVERHANG_M / PIXEL_M)):
-        reached = cv2.dilate(reached, None) & canopy
+    rooted = canopy & (on_hedgerow | (cv2.dilate(under, None, iterations=2) == 0))
+    reached = grown(rooted, canopy, round(overhang_m / PIXEL_M)).view(np.uint8)
     hidden = cv2.dilate(under, None).view(bool) & (cv2.dilate(reached, None) == 0)
     roofs = np.where(reached, land.building, np.maximum(land.building, covered))
     return replace(land, woody=land.woody * ~hidden, building=roofs)

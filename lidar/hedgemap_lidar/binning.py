@@ -1,6 +1,6 @@
 """Reduces points to a few numbers per pixel, kept on disk in a form that merges exactly in any order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from hedgemap_lidar.blocks import BLOCK, Block, Pixels, read_blocks, run_starts, write_index
 from hedgemap_lidar.header import PointFile
+from hedgemap_lidar.marks import MARKS_SCHEMA, MARKS_TABLE, Mark, gather_marks, reduce_marks
 from hedgemap_lidar.points import Points, stream_points
 
 _HEIGHT_BITS = 26
@@ -36,33 +37,53 @@ class Bins:
     """The mean of the points classed as ground."""
     unclassified: np.ndarray
     """True where a point came from a file that has no ground class."""
+    marks: dict[Mark, np.ndarray]
+    """How many points have each mark, if any were asked for."""
 
     def over(self, earlier: "Bins", covered: np.ndarray) -> "Bins":
         """These pixels where they cover the land, and those of an earlier survey elsewhere."""
+
+        def choose(later: np.ndarray, before: np.ndarray) -> np.ndarray:
+            return np.where(covered, later, before)
+
         return Bins(
-            *(np.where(covered, *pair) for pair in zip(vars(self).values(), vars(earlier).values(), strict=True))
+            choose(self.top, earlier.top),
+            choose(self.low, earlier.low),
+            choose(self.ground, earlier.ground),
+            choose(self.unclassified, earlier.unclassified),
+            {mark: choose(counts, earlier.marks[mark]) for mark, counts in self.marks.items()},
         )
 
 
-def bin_points(file: PointFile, crs: str, pixel_m: float, folder: Path, reclassify: bool = False) -> None:
-    """Decode a file once, and keep its pixels in a folder."""
+def bin_points(
+    file: PointFile, crs: str, pixel_m: float, folder: Path, reclassify: bool = False, with_marks: bool = False
+) -> None:
+    """Decode a file once, and keep its pixels in a folder. `with_marks` also counts their returns and classes."""
     blocks = []
     ground_points = 0
-    with pa.ipc.new_file(str(folder / _TABLE), _SCHEMA) as table:
-        for points in stream_points(file, crs):
+    with (
+        pa.ipc.new_file(str(folder / _TABLE), _SCHEMA) as table,
+        pa.ipc.new_file(str(folder / MARKS_TABLE), MARKS_SCHEMA) as marks_table,
+    ):
+        for points in stream_points(file, crs, with_marks):
             points.is_ground[:] &= not reclassify
             ground_points += int(np.count_nonzero(points.is_ground))
             pixels = Pixels(points.x, points.y, pixel_m)
             blocks.append(pixels.write(table, *_reduce(points, pixels.keys)))
+            if points.marks is not None:
+                pixels.write(marks_table, *reduce_marks(points.marks, pixels.keys))
     write_index(folder, blocks)
     if ground_points <= _LEAST_GROUND_SHARE * file.count:
         (folder / _UNCLASSIFIED).touch()
 
 
-def gather_bins(folders: Sequence[Path], row: int, column: int, shape: tuple[int, int]) -> Bins:
-    """Merge what the binned files hold in one window."""
+def gather_bins(
+    folders: Sequence[Path], row: int, column: int, shape: tuple[int, int], believed: Mapping[Path, Mark] | None = None
+) -> Bins:
+    """Merge what the binned files hold in one window, with the marks that are `believed` of each."""
+    marks = gather_marks({folder: believed[folder] for folder in folders}, row, column, shape) if believed else {}
     top, low, ground = np.full((3, *shape), np.nan, np.float32)
-    bins = Bins(top, low, ground, np.zeros(shape, bool))
+    bins = Bins(top, low, ground, np.zeros(shape, bool), marks)
     unclassified = {folder for folder in folders if (folder / _UNCLASSIFIED).exists()}
     for block in read_blocks(folders, _TABLE, row, column, shape):
         for values, window in zip(_merge(block), (top, low, ground), strict=True):

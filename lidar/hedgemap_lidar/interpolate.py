@@ -32,5 +32,14 @@ def spread(values: np.ndarray, steps: int) -> np.ndarray:
     return values
 
 
+def grown(seeds: np.ndarray, within: np.ndarray, steps: int) -> np.ndarray:
+    """What some seeds reach in so many steps without leaving a mask."""
+    for _ in range(steps):
+        seeds, before = cv2.dilate(seeds.view(np.uint8), None).view(bool) & within, seeds
+        if np.array_equal(seeds, before):
+            break
+    return seeds
+
+
 def _halve(values: np.ndarray) -> np.ndarray:
     return cv2.resize(values, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)

@@ -7,6 +7,7 @@ import numpy as np
 from pyproj import Transformer
 
 from hedgemap_lidar.header import CHUNK_POINTS, PointFile, holds
+from hedgemap_lidar.marks import mark_points
 from hedgemap_lidar.reading import LidarError, open_points
 
 _GROUND = (2, 8, 9, 26)  # ground, model key point, water, North Rhine-Westphalia's made-up ground
@@ -29,9 +30,11 @@ class Points:
     y: np.ndarray
     z: np.ndarray
     is_ground: np.ndarray
+    marks: np.ndarray | None
+    """Their `Mark` flags, if those were asked for."""
 
 
-def stream_points(file: PointFile, crs: str) -> Iterator[Points]:
+def stream_points(file: PointFile, crs: str, with_marks: bool = False) -> Iterator[Points]:
     """Every point but noise, wires and withheld ones. Overlap points stay: a thin hedge needs every return."""
     project = _projection(file, crs)
     read = 0
@@ -52,7 +55,8 @@ def stream_points(file: PointFile, crs: str) -> Iterator[Points]:
             )
             if not holds(np.reshape(file.bounds, (2, 2)), x, y):
                 raise StaleBounds("has points outside the bounds in its header")
-            yield Points(*project(x, y), z[keep], is_ground.take(classes[keep]))
+            marks = mark_points(chunk, classes)[keep] if with_marks else None
+            yield Points(*project(x, y), z[keep], is_ground.take(classes[keep]), marks)
     if read != file.count:
         raise LidarError(f"ends after {read:,} of its {file.count:,} points")
 

@@ -12,7 +12,7 @@ from hedgemap_lidar.interpolate import fill_holes, spread
 
 HALO_M = 128
 """How far a window must reach beyond the pixels that are kept."""
-_WIDEST_VOID_M = 120
+WIDEST_VOID_M = 120
 _WIDEST_POINT_GAP_M = 3
 _PIT_M = 1.0
 _SPIKE_M = 20
@@ -41,14 +41,14 @@ def build_surfaces(bins: Bins, pixel_m: float, within_files: np.ndarray) -> Surf
     # A pixel with only ground points is bare, however steep it is.
     height = np.where(occupied, np.fmax(top - terrain, 0), np.float32(np.nan))
     height[_spikes(np.fmax(height, 0))] = np.nan
-    height = np.fmax(spread(height, round(_WIDEST_POINT_GAP_M / 2 / pixel_m + 0.01)), 0)
+    height = np.fmax(spread(height, gap_steps(pixel_m)), 0)
     # Only ever raising a pixel leaves thin hedges as they are.
     around = cv2.medianBlur(height, 3)
     height = np.where(around - height > _PIT_M, around, height)
 
     # Sparse points leave a strip between one file's box and the next.
     within_files = _closed(within_files, 2 * _WIDEST_POINT_GAP_M / pixel_m)
-    surveyed = (occupied | (_closed(occupied, _WIDEST_VOID_M / pixel_m) & within_files)) & np.isfinite(terrain)
+    surveyed = (occupied | (_closed(occupied, WIDEST_VOID_M / pixel_m) & within_files)) & np.isfinite(terrain)
     return Surfaces(*(np.where(surveyed, values, np.float32(np.nan)) for values in (terrain, height)))
 
 
@@ -56,8 +56,18 @@ def latest(surveys: Iterable[Bins], pixel_m: float) -> Bins:
     """Of surveys in the order in which they were flown, the last that covers each place."""
     merged, *others = surveys
     for later in others:
-        merged = later.over(merged, _closed(np.isfinite(later.low), 2 * _WIDEST_POINT_GAP_M / pixel_m))
+        merged = later.over(merged, covered(later, pixel_m))
     return merged
+
+
+def covered(bins: Bins, pixel_m: float) -> np.ndarray:
+    """Where there are points, and the gaps between neighbouring ones."""
+    return _closed(np.isfinite(bins.low), 2 * _WIDEST_POINT_GAP_M / pixel_m)
+
+
+def gap_steps(pixel_m: float) -> int:
+    """How many pixels a value is spread to close those gaps."""
+    return round(_WIDEST_POINT_GAP_M / 2 / pixel_m + 0.01)
 
 
 def _closed(mask: np.ndarray, pixels: float) -> np.ndarray:
