@@ -10,9 +10,11 @@ from types import SimpleNamespace
 
 import cv2
 import pytest
+from typer.main import get_command
 
 from drawing import burn, layers, posed, rectangle, write
-from hedgemap.cli import main
+from hedgemap.cli import app, main
+from hedgemap.cli.help import JOBS
 
 ROOT = Path(__file__).parents[1]
 NO_NETWORK = """
@@ -49,6 +51,18 @@ def test_help_imports_nothing_heavy():
     code = "import sys, hedgemap.cli; assert not {'numpy', 'torch', 'rasterio', 'dask'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
     assert "vectorise" in hedgemap("--help").stdout
+
+
+def test_help_lists_every_command_under_one_job():
+    assert sorted(name for names in JOBS.values() for name in names) == sorted(get_command(app).commands)
+    assert "Check it:\n  audit sample " in hedgemap("--help").stdout
+
+
+def test_help_by_topic_loses_no_option():
+    lines = hedgemap("map", "--help").stdout.splitlines()
+    shown = [word.rstrip(",") for line in lines if line.startswith("  -") for word in line.split()[:2]]
+    assert "Running:" in lines
+    assert [one.opts for one in get_command(app).commands["map"].params if shown.count(one.opts[0]) != 1] == []
 
 
 def test_vectorise_shows_progress_and_totals(tmp_path):

@@ -51,10 +51,10 @@ def test_a_map_of_part_of_the_land(tmp_path):
     new = inventory_of(tmp_path, hedgerows=[line((0, 0), (100, 0)), line((0, 300), (100, 300))])
     arguments = ["change", str(layer_of(tmp_path, [line((0, 0), (100, 0))])), str(new), "-o"]
     whole = CliRunner().invoke(app, [*arguments, str(fresh(tmp_path))]).stdout
-    assert "with --within" in whole and ["new", "0.10"] in map(str.split, whole.splitlines())
-    within = str(layer_of(tmp_path, [box(-50, -50, 150, 50)]))
-    part = CliRunner().invoke(app, [*arguments, str(fresh(tmp_path)), "--within", within]).stdout
-    assert "--within" not in part and ["new", "0.00"] in map(str.split, part.splitlines())
+    assert "with --aoi" in whole and ["new", "0.10"] in map(str.split, whole.splitlines())
+    aoi = str(layer_of(tmp_path, [box(-50, -50, 150, 50)]))
+    part = CliRunner().invoke(app, [*arguments, str(fresh(tmp_path)), "--aoi", aoi]).stdout
+    assert "--aoi" not in part and ["new", "0.00"] in map(str.split, part.splitlines())
 
 
 def test_bare_land_and_refusals(tmp_path):

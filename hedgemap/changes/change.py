@@ -81,7 +81,7 @@ def change(
     *,
     id_field: str | None = None,
     tolerance: float | None = None,
-    within: PathLike | None = None,
+    aoi: PathLike | None = None,
 ) -> Change:
     """Find what differs between an earlier inventory, or any layer of lines, and an inventory.
 
@@ -92,7 +92,7 @@ def change(
         options: Of these, `overwrite`, `input_crs` and the workers apply.
         id_field: For lines, the field whose values are carried on to our hedgerows. By default, one such as `id`.
         tolerance: For lines, how many metres one may lie from our hedgerow and still be it. By default, 10.
-        within: For lines, polygons of the land that they cover. By default, all that `new` covers.
+        aoi: For lines, polygons of the land that they cover. By default, all that `new` covers.
 
     Returns:
         The lengths and areas by what became of them, on the land that both cover.
@@ -104,10 +104,10 @@ def change(
     if not is_from_hedgemap(old):
         tolerance_m = check_metres("tolerance", TOLERANCE_M if tolerance is None else tolerance, 1, 50)
         assumed_crs = options.input_crs and parse_crs(options.input_crs, "input_crs")
-        with staged(path, options.overwrite, [old, new, within]) as draft, as_reviewed(Inventory(new)) as after:
-            theirs = ExistingMap.read(old, id_field, within, after, assumed_crs)
+        with staged(path, options.overwrite, [old, new, aoi]) as draft, as_reviewed(Inventory(new)) as after:
+            theirs = ExistingMap.read(old, id_field, aoi, after, assumed_crs)
             return _against_map(theirs, after, tolerance_m, draft, path)
-    for name, value in (("id_field", id_field), ("tolerance", tolerance), ("within", within)):
+    for name, value in (("id_field", id_field), ("tolerance", tolerance), ("aoi", aoi)):
         if value is not None:
             raise InputError(f"{parameter(name)} is for a layer of lines, and {old} is an inventory. Leave it out.")
     return _between_inventories(old, new, path, options)

@@ -43,7 +43,7 @@ class ExistingMap:
 
     @classmethod
     def read(
-        cls, path: PathLike, id_field: str | None, within: PathLike | None, new: Inventory, assumed_crs: str | None
+        cls, path: PathLike, id_field: str | None, aoi: PathLike | None, new: Inventory, assumed_crs: str | None
     ) -> "ExistingMap":
         frame, name = read_shapes(path, "old", new.crs, assumed_crs, "lines"), Path(path).name
         frame = frame[~frame.is_empty]
@@ -51,13 +51,13 @@ class ExistingMap:
             raise InputError(f"{name} is neither an inventory nor a layer of lines. Give {parameter('old')} either.")
         ids = row_names(frame, id_field, "id_field", name, "row", _ID_FIELDS)
         lines, land = shapely.STRtree(frame.geometry.to_numpy()), new.surveyed
-        if within:
-            wanted = read_polygons(within, "within", new.crs, assumed_crs).union_all()
+        if aoi:
+            wanted = read_polygons(aoi, "aoi", new.crs, assumed_crs).union_all()
             land = polygons_of(shapely.intersection(land, wanted))[0]
         if not lines.query(land, "intersects").size:
-            there = f" and in {Path(within).name}" if within else ""
+            there = f" and in {Path(aoi).name}" if aoi else ""
             raise InputError(f"No line in {name} is on the land in {new.path.name}{there}. Check position and CRS.")
-        return cls(name, lines, ids.to_numpy(object), land, [] if within else _cautions(name, lines, land))
+        return cls(name, lines, ids.to_numpy(object), land, [] if aoi else _cautions(name, lines, land))
 
 
 def _cautions(name: str, lines: shapely.STRtree, land: np.ndarray) -> list[str]:
@@ -65,7 +65,7 @@ def _cautions(name: str, lines: shapely.STRtree, land: np.ndarray) -> list[str]:
     share = shapely.area(shapely.intersection(land, extent)).sum() / shapely.area(land).sum()
     partial = Message(
         f"{name} spans only {share:.0%} of the land, and every hedgerow beyond it counts as new. "
-        f"Give the land that it covers with {parameter('within')}."
+        f"Give the land that it covers with {parameter('aoi')}."
     )
     return [partial] if share < 0.5 else []
 

@@ -24,10 +24,13 @@ from hedgemap.cli import (
     summarise,
     training,
 )
+from hedgemap.cli.help import CommandsByJob, OptionsByTopic
 from hedgemap.cli.options import spelling
 
 app = typer.Typer(
+    cls=CommandsByJob,
     help=hedgemap.__doc__,
+    epilog="For a command's options, run: hedgemap COMMAND --help",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -40,7 +43,7 @@ for command in (
     *(training.learn, training.train, training.evaluate),
     *(embeddings.embed, embeddings.similar, embeddings.fingerprint),
 ):
-    app.command(no_args_is_help=True)(command)
+    app.command(cls=OptionsByTopic, no_args_is_help=True)(command)
 app.command()(qgis.qgis)
 review = typer.Typer(
     help="Sample an inventory, estimate its errors, and apply a reviewer's edits.", no_args_is_help=True

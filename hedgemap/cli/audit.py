@@ -14,15 +14,15 @@ from hedgemap.cli import options as o
 def sample(
     inventory: o.Inventory,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="OUT.gpkg", help="Add it to a copy instead.")
+        Path | None, Option("--output", "-o", metavar="OUT.gpkg", help="Add them to a copy instead.")
     ] = None,
-    points: Annotated[int, Option(metavar="N", help="To be classed, for areas and accuracy.")] = 600,
-    squares: Annotated[int, Option(metavar="N", help="Of 1 ha, to be digitised, for hedgerow length.")] = 150,
-    queue: Annotated[int, Option(metavar="N", help="Doubtful features, to be checked.")] = 200,
+    points: Annotated[int, Option(metavar="N", help="Points to class, for areas and accuracy.")] = 600,
+    squares: Annotated[int, Option(metavar="N", help="Hectares to digitise, for hedgerow length.")] = 150,
+    queue: Annotated[int, Option(metavar="N", help="Doubtful features to check.")] = 200,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Add a random sample, and a queue of doubtful features, to an inventory."""
+    """Add a random sample and a queue of doubts, for review."""
     from hedgemap.cli.display import say
 
     drawn = hedgemap.audit_sample(
@@ -36,7 +36,7 @@ def estimate(
     inventory: o.Inventory,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with null for what cannot be given yet.")] = False,
 ) -> None:
-    """Give accuracy, and corrected areas and hedgerow length, with 95% intervals."""
+    """Give accuracy and corrected totals, with 95% intervals."""
     from pandas import DataFrame
 
     from hedgemap.cli.display import interval, number, say, show_table, spans
@@ -75,9 +75,13 @@ def apply(
     height_unit: o.HeightUnit = None,
     reclassify: o.Reclassify = False,
     input_crs: o.InputCrs = None,
+    workers: o.Workers = None,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Make a corrected inventory from a reviewer's edits. Give heights to have what was drawn measured."""
+    """Make a corrected inventory from a reviewer's edits.
+
+    Give the heights too, to have what was drawn measured.
+    """
     from hedgemap.cli.display import say
 
     heights = o.gather(hedgemap.Survey, context) if o.any_given(hedgemap.Survey, context) else None

@@ -14,24 +14,27 @@ def change(
     old: Annotated[Path, Argument(metavar="OLD", help="The earlier inventory, or any layer of lines.")],
     new: Annotated[Path, Argument(metavar="NEW", help="The later inventory.")],
     output: o.Output,
-    id_field: Annotated[str | None, Option(metavar="NAME", help="The field that identifies the lines.")] = None,
+    id_field: Annotated[str | None, Option(metavar="NAME", help="The field that identifies OLD's lines.")] = None,
     tolerance: Annotated[
-        float | None, Option(metavar="METRES", help="How far out the lines may be. [default: 10]")
+        float | None, Option(metavar="METRES", help="How far OLD's lines may lie from a hedgerow. [default: 10]")
     ] = None,
-    within: Annotated[Path | None, Option(metavar="FILE", help="The land that the lines cover.")] = None,
+    aoi: Annotated[Path | None, Option(metavar="FILE", help="Polygons of the land that OLD's lines cover.")] = None,
     input_crs: o.InputCrs = None,
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
     work: o.Work = None,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Find what was lost, gained, grown and cut since an earlier inventory, or a map of your own."""
+    """Compare an inventory with an earlier one, or your own map.
+
+    It finds what was lost, gained, grown and cut.
+    """
     from pandas import DataFrame, Series
 
     from hedgemap.cli.display import number, say, show_table
 
     with o.running(context) as options:
-        result = hedgemap.change(old, new, output, options, id_field=id_field, tolerance=tolerance, within=within)
+        result = hedgemap.change(old, new, output, options, id_field=id_field, tolerance=tolerance, aoi=aoi)
     lengths_m = DataFrame({"hedgerow_km": result.length_m, "among_buildings_km": result.among_buildings_m})
     lengths_m["low_boundary_km"] = Series(result.low_boundary_m)
     if result.status_m:

@@ -20,7 +20,10 @@ def export(
     input_crs: o.InputCrs = None,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Write GeoParquet, Shapefiles, a geodatabase, a workbook, Biodiversity Net Gain layers, or an area for review."""
+    """Write another format, or cut out an area for review.
+
+    The formats are GeoParquet, Shapefiles, a geodatabase, a workbook and Biodiversity Net Gain layers.
+    """
     from hedgemap.cli.display import number, say
 
     result = hedgemap.export(

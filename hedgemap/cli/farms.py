@@ -22,7 +22,7 @@ def schedule(
     inventory: o.Inventory,
     parcels: Annotated[Path, Option(metavar="FILE", help="Polygons, a row for each field.")],
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="A .gpkg, .csv or .xlsx to write.")
+        Path | None, Option("--output", "-o", metavar="OUT", help="A .gpkg, .csv or .xlsx to write.")
     ] = None,
     parcel_field: ParcelField = None,
     holding_field: HoldingField = None,
@@ -68,7 +68,7 @@ def plan(
     input_crs: o.InputCrs = None,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Rank the gaps and links whose planting would best connect hedgerows and woods."""
+    """Rank the places where planting would connect most habitat."""
     from hedgemap.cli.display import number, say, show_table
 
     result = hedgemap.plan(

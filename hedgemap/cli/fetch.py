@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 
 def fetch(
     output: Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="The folder to write in.")] = None,
-    aoi: Annotated[Path | None, Option(metavar="FILE", help="The land inside these polygons.")] = None,
-    at: Annotated[str | None, Option(metavar="LAT,LON", help="Or that around this point, in degrees.")] = None,
-    radius: Annotated[float, Option(metavar="METRES", help="How far around it.")] = 1000,
-    imagery: Annotated[bool, Option(help="Whether imagery is wanted as well as heights.")] = True,
+    aoi: Annotated[Path | None, Option(metavar="FILE", help="Fetch the land inside these polygons.")] = None,
+    at: Annotated[str | None, Option(metavar="LAT,LON", help="Fetch the land around this point, in degrees.")] = None,
+    radius: Annotated[float, Option(metavar="METRES", help="How far around --at.")] = 1000,
+    no_imagery: Annotated[bool, Option("--no-imagery", help="Download the heights alone.")] = False,
     provider: Annotated[list[str] | None, Option(metavar="NAME", help="Ask only this provider. Repeats.")] = None,
     providers: Annotated[Path | None, Option(metavar="FILE.toml", help="Providers to mend or add.")] = None,
     most_km2: Annotated[float, Option(metavar="KM2", help="A larger area is refused.")] = 100,
@@ -26,7 +26,10 @@ def fetch(
     dry_run: Annotated[bool, Option("--dry-run", help="State the size and licence, and stop.")] = False,
     check: Annotated[bool, Option("--check", help="Try each provider on a few metres of land, and stop.")] = False,
 ) -> None:
-    """Download the open heights and imagery of a place, for map --survey."""
+    """Download the open heights and imagery of a place.
+
+    Give the folder to map with --survey.
+    """
     from hedgemap.cli.display import number, progress_bars, say
 
     if check:
@@ -42,7 +45,7 @@ def fetch(
             aoi=aoi,
             at=None if at is None else _point(at),
             radius=radius,
-            imagery=imagery,
+            imagery=not no_imagery,
             provider=provider or (),
             providers=providers,
             most_km2=most_km2,
@@ -51,7 +54,7 @@ def fetch(
             progress=progress,
         )
     for name, hectares in fetched.unsurveyed_ha.items():
-        if hectares and (imagery or name != "imagery"):
+        if hectares and not (no_imagery and name == "imagery"):
             say(f"No {name} for {number(hectares)} ha of the {number(fetched.area_km2 * 100)} ha.")
     if fetched.unsurveyed_ha and all(fetched.unsurveyed_ha.values()):
         say("Land with neither will be outside the inventory's coverage, and in no total.")

@@ -27,6 +27,8 @@ def inspect(
     height: o.Height = None,
     height_unit: o.HeightUnit = None,
     reclassify: o.Reclassify = False,
+    imagery_date: o.ImageryDate = None,
+    heights_date: o.HeightsDate = None,
     aoi: o.Aoi = None,
     exclude: o.Exclude = None,
     crs: o.Crs = None,
@@ -34,7 +36,7 @@ def inspect(
     settings: o.Settings = None,
     workers: o.Workers = None,
 ) -> None:
-    """Say what the inputs hold, what is wrong with them, and how long mapping will take."""
+    """Check the inputs, and say how long mapping will take."""
     found = hedgemap.inspect(o.gather(hedgemap.Survey, context), o.gather(hedgemap.Options, context))
     typer.echo(_as_json(found) if as_json else _as_text(found))
     if found.unreadable:

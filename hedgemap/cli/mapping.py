@@ -26,10 +26,10 @@ def map(
     reclassify: o.Reclassify = False,
     imagery_date: o.ImageryDate = None,
     heights_date: o.HeightsDate = None,
-    buildings: Annotated[Path | None, Option(metavar="FILE", help="Footprints to take on trust.")] = None,
-    water: Annotated[Path | None, Option(metavar="FILE", help="Polygons of water to take on trust.")] = None,
-    roads: Annotated[Path | None, Option(metavar="FILE", help="The same of roads: polygons or centre lines.")] = None,
-    farmland: Annotated[Path | None, Option(metavar="FILE", help="The same of farmland.")] = None,
+    buildings: Annotated[Path | None, Option(metavar="FILE", help="Building footprints.")] = None,
+    water: Annotated[Path | None, Option(metavar="FILE", help="Polygons of water.")] = None,
+    roads: Annotated[Path | None, Option(metavar="FILE", help="Polygons or centre lines of roads.")] = None,
+    farmland: Annotated[Path | None, Option(metavar="FILE", help="Polygons of farmland.")] = None,
     aoi: o.Aoi = None,
     exclude: o.Exclude = None,
     crs: o.Crs = None,
@@ -55,15 +55,15 @@ def vectorise(
     context: Context,
     woody: Annotated[list[str], Option(metavar="P", help="A mask or probability raster of canopy.")],
     output: o.InventoryOutput,
-    wall: Annotated[list[str] | None, Option(metavar="P", help="The same of walls and banks.")] = None,
+    wall: Annotated[list[str] | None, Option(metavar="P", help="One of walls and banks.")] = None,
     woody_band: Annotated[
-        list[int] | None, Option(metavar="N", help="Repeat it to use the highest of several.")
+        list[int] | None, Option(metavar="N", help="The band of --woody. Repeat it to use the highest of several.")
     ] = None,
     wall_band: Annotated[list[int] | None, Option(metavar="N", help="The band of --wall to use.")] = None,
     woody_value: Annotated[
-        list[float] | None, Option(metavar="N", help="In a raster of classes, one that is canopy. It repeats.")
+        list[float] | None, Option(metavar="N", help="In a raster of classes, a value that is canopy. Repeats.")
     ] = None,
-    wall_value: Annotated[list[float] | None, Option(metavar="N", help="The same for --wall.")] = None,
+    wall_value: Annotated[list[float] | None, Option(metavar="N", help="A value that is wall. Repeats.")] = None,
     full_scale: Annotated[float | None, Option(metavar="VALUE", help="The value that means certainty.")] = None,
     height: o.Height = None,
     height_unit: o.HeightUnit = None,

@@ -18,7 +18,7 @@ def merge(
     output: o.InventoryOutput,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Make one inventory from neighbouring blocks, later surveys or several reviewers' copies."""
+    """Join blocks, later surveys or reviewers' copies into one."""
     from hedgemap.cli.display import number, say
 
     merged = hedgemap.merge(inventories, output, overwrite=overwrite)

@@ -16,10 +16,7 @@ T = TypeVar("T")
 _SHORTER = {"feature_groups": "--features", "fetched": "--survey", "old": "OLD", "output": "-o"}
 
 
-Imagery = Annotated[
-    list[str] | None,
-    Option(metavar="P", help="Colour imagery. P is a file, folder, glob, zip, VRT or URL, and repeats."),
-]
+Imagery = Annotated[list[str] | None, Option(metavar="P", help="Colour imagery.")]
 Lidar = Annotated[list[str] | None, Option(metavar="P", help="LAS, LAZ or COPC points.")]
 Dsm = Annotated[list[str] | None, Option(metavar="P", help="A first-return surface model.")]
 Dtm = Annotated[
@@ -28,13 +25,13 @@ Dtm = Annotated[
 Height = Annotated[list[str] | None, Option(metavar="P", help="Heights above ground.")]
 Fetched = Annotated[Path | None, Option("--survey", metavar="DIR", help="A folder made by fetch.")]
 Bands = Annotated[str | None, Option(metavar="ORDER", help="The imagery's band order, e.g. rgbn, bgr or nrg.")]
-HeightUnit = Annotated[str | None, Option(metavar="UNIT", help="Overrides the files' own: m, cm, ft or us-ft.")]
+HeightUnit = Annotated[str | None, Option(metavar="UNIT", help="Of the heights, if theirs is wrong: m, cm, ft, us-ft.")]
 Reclassify = Annotated[bool, Option("--reclassify", help="Find the ground anew, whatever the points' classes say.")]
-ImageryDate = Annotated[str | None, Option(metavar="DATE", help="When it was flown, for the coverage layer.")]
-HeightsDate = Annotated[str | None, Option(metavar="DATE", help="The same for the heights.")]
+ImageryDate = Annotated[str | None, Option(metavar="DATE", help="When the imagery was taken, e.g. 2024-06.")]
+HeightsDate = Annotated[str | None, Option(metavar="DATE", help="When the heights were surveyed.")]
 Classes = Annotated[Path | None, Option(metavar="FILE.toml", help="What the labels' values mean, e.g. woody = [6, 7].")]
 ClassField = Annotated[str | None, Option(metavar="NAME", help="The field that holds the classes.")]
-LineWidth = Annotated[float | None, Option(metavar="METRES", help="Of lines that have no width_m field.")]
+LineWidth = Annotated[float | None, Option(metavar="METRES", help="The width of lines with no width_m field.")]
 Zones = Annotated[Path | None, Option(metavar="FILE", help="Take each of these polygons as a zone.")]
 ZoneField = Annotated[str | None, Option(metavar="NAME", help="The field that names the zones.")]
 Grid = Annotated[float | None, Option(metavar="METRES", help="Take each square of this side as a zone.")]
@@ -42,14 +39,14 @@ Aoi = Annotated[Path | None, Option(metavar="FILE", help="Map only inside these 
 Exclude = Annotated[Path | None, Option(metavar="FILE", help="Leave out these polygons.")]
 Crs = Annotated[str | None, Option("--crs", metavar="CRS", help="The output's coordinate system, e.g. EPSG:27700.")]
 InputCrs = Annotated[str | None, Option(metavar="CRS", help="The coordinate system of files that carry none.")]
-Settings = Annotated[Path | None, Option(metavar="FILE.toml", help="Thresholds to change.")]
+Settings = Annotated[Path | None, Option(metavar="FILE.toml", help="A file of thresholds to change.")]
 TileSize = Annotated[
     float | None, Option(metavar="METRES", help="How much is traced at once. Never changes the result.")
 ]
-Workers = Annotated[int | None, Option(metavar="N", help="Local Dask workers. [default: one for each core]")]
+Workers = Annotated[int | None, Option(metavar="N", help="Local Dask workers. [default: up to one a core]")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Use this Dask cluster.")]
 Work = Annotated[
-    str | None, Option(metavar="DIR", help="Where workers keep their work, e.g. s3://bucket. [default: by the output]")
+    str | None, Option(metavar="DIR", help="A folder or s3:// prefix for unfinished work. [default: beside the output]")
 ]
 SkipUnreadable = Annotated[bool, Option("--skip-unreadable", help="Leave broken files out, as holes in the coverage.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.")]
@@ -59,7 +56,7 @@ InventoryOutput = Annotated[
     str, Option("--output", "-o", metavar="OUT", help="A .gpkg to write or, with no ending, a folder of GeoParquet.")
 ]
 ModelOutput = Annotated[Path, Option("--output", "-o", metavar="OUT.safetensors", help="The model to write.")]
-TableOutput = Annotated[str | None, Option("--output", "-o", metavar="FILE", help="A .csv or .gpkg to write.")]
+TableOutput = Annotated[str | None, Option("--output", "-o", metavar="OUT", help="A .csv or .gpkg to write.")]
 Inventory = Annotated[Path, Argument(metavar="INVENTORY", help="A GeoPackage or folder made by map or vectorise.")]
 Model = Annotated[Path | None, Option(metavar="PATH", help="Use this model, not the bundled one.")]
 Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, or auto for a GPU if there is one.")]

@@ -19,7 +19,7 @@ def summarise(
     input_crs: o.InputCrs = None,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Give lengths, areas and densities, for the whole or by zone."""
+    """Give lengths, areas and densities, in all or by zone."""
     from hedgemap.cli.display import say, show_summary
 
     show_summary(
@@ -48,7 +48,7 @@ def report(
     input_crs: o.InputCrs = None,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Write one offline page with maps, totals, charts, accuracy and methods."""
+    """Write an offline page of maps, totals and methods."""
     from hedgemap.cli.display import say
 
     hedgemap.report(
