@@ -161,3 +161,14 @@ def test_a_typed_table_that_cannot_be_read_says_why(tmp_path, text, message):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(HedgemapError, match=message):
         read_shapes(tmp_path / "a.csv", "labels", CRS, CRS)
+
+
+@pytest.mark.parametrize(("name", "driver", "fill"), [("b.asc", "AAIGrid", np.nan), ("b.tif", "GTiff", -32768)])
+def test_fill_in_a_tile_with_little_else_in_it(tmp_path, name, driver, fill):
+    """In millimetres, which are whole numbers, and in which -32768 is a depth that land could have."""
+    millimetres = np.where(COLUMNS >= 170, np.float32(fill), np.rint(HEIGHT * 1000))
+    west = 170 if np.isnan(fill) else 140
+    write(tmp_path / "in/a.tif", millimetres[:, :west], PLACE)
+    write(tmp_path / "in" / name, millimetres[:, west:], PLACE @ PLACE.translation(west, 0), driver=driver)
+    heights, _ = checked(tmp_path, Survey(height=tmp_path / "in", height_unit="mm"))
+    assert np.isnan(heights[:, 172:]).all() and np.isfinite(heights[:, :168]).all()

@@ -21,8 +21,12 @@ def flat_values(metres: np.ndarray, are_elevations: bool) -> dict[float, bool | 
     flat = known & (relief < _SAME_M / 10)
     values, counts = np.unique(metres[flat].round(3), return_counts=True)
     commonest = values[np.argsort(-counts)[:_MOST_VALUES]].tolist()
+    # Nothing that stands on the ground lies far beneath it.
+    deepest_m = -np.inf if are_elevations else -_BANK_M
     return {
-        round(value, 3) + 0.0: _is_fill(metres, value, flat, relief) for value in commonest if are_elevations or value
+        round(value, 3) + 0.0: value < deepest_m or _is_fill(metres, value, flat, relief)
+        for value in commonest
+        if are_elevations or value
     }
 
 

@@ -43,6 +43,8 @@ _NUMBER = re.compile(rb"\s*-?\d")
 _GDAL = {
     "GDAL_CACHEMAX": 128 * 2**20,
     "GDAL_ERROR_ON_LIBJPEG_WARNING": True,
+    # A grid with no decimal point in it would be read as integers, and its "nan" as 0.
+    "AAIGRID_DATATYPE": "Float32",
     # For the URLs that a VRT names, which GDAL fetches itself.
     "GDAL_HTTP_MAX_RETRY": 4,
     "GDAL_HTTP_RETRY_DELAY": 1,
