@@ -278,6 +278,7 @@ def test_an_inventory_of_the_first_release_merges_with_its_edits(tmp_path):
     outcome, result = merged(tmp_path, beside, old)
     assert set(result["reviews"].note.dropna()) == {"Une clôture", "Seen"}
     assert hedgemap.audit_estimate(outcome.path).overall == hedgemap.audit_estimate(old).overall
+    assert any("least_elongation" in caution for caution in outcome.cautions)
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,9 @@ from hedgemap.options import Options
 from hedgemap.outputs import FOLDER, named, new_folder
 from hedgemap.paths import Location, PathLike, listed
 
+_ELONGATION = "least_elongation"
+"""It bears only on which lines a run finds, as its model does, and its default has changed between releases."""
+
 
 @dataclass(frozen=True)
 class Merged:
@@ -125,7 +128,7 @@ def _check_alike(first: Inventory, other: Inventory) -> None:
         )
     for section in ("shape", "hedgerows"):
         mine, theirs = (asdict(getattr(one.settings, section)) for one in (first, other))
-        if name := next((name for name in mine if mine[name] != theirs[name]), None):
+        if name := next((name for name in mine if mine[name] != theirs[name] and name != _ELONGATION), None):
             raise InputError(
                 f"{first.location} and {other.location} have different definitions: {name} is {mine[name]:g} in one "
                 f"and {theirs[name]:g} in the other. Map one of them again with the other's {parameter('settings')}."
@@ -144,6 +147,8 @@ def _unlike_runs(target: Inventory, block: Inventory, name: str) -> list[str]:
     models = [{run["model_sha256"] for run in one.runs.values()} for one in (target, block)]
     if not models[0] & models[1]:
         cautions.append(f"{name} was mapped with another model, which may show at the join.")
+    if target.settings.hedgerows.least_elongation != block.settings.hedgerows.least_elongation:
+        cautions.append(f"{name} was mapped with another {_ELONGATION}, so short, broad lines count in only one.")
     dates = ["imagery_date", "heights_date"]
     new = block.read("coverage", dates)
     inland = shapely.get_parts(shapely.union_all(new.geometry.to_numpy()).buffer(-1))
