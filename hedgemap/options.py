@@ -68,6 +68,8 @@ class Masks:
         height: Heights above ground.
         woody_band: The bands of `woody` to use, counted from 1. The highest of several counts.
         wall_band: The same for `wall`.
+        woody_value: In a raster of classes, the values that are canopy.
+        wall_value: The same for `wall`.
         full_scale: The value that means certainty. By default, it is told from the files.
         height_unit: Overrides the heights' own: `m`, `cm`, `ft` or `us-ft`.
     """

@@ -42,6 +42,16 @@ def test_the_schema_page_is_current(capsys):
     assert capsys.readouterr().out.strip() in (ROOT / "docs/geopackage.md").read_text(encoding="utf-8")
 
 
+def test_the_python_page_is_current():
+    script = runpy.run_path(ROOT / "workflows/python_docs.py")
+    assert script["PAGE"].read_text(encoding="utf-8").endswith(script["reference"]()), "run workflows/python_docs.py"
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page for page in PAGES[1:] if f"({page})" not in readme] == []
+
+
 def test_the_settings_shown_are_the_defaults(tmp_path):
     (text,) = blocks("docs/commands.md", "toml")
     (tmp_path / "s.toml").write_text(text)
@@ -72,7 +82,7 @@ def test_the_architecture_page_names_files_that_exist():
     )
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md"])
 def test_links_lead_somewhere(page):
     for target, heading in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", (ROOT / page).read_text(encoding="utf-8")):
         linked = (ROOT / page).parent / target
@@ -82,7 +92,7 @@ def test_links_lead_somewhere(page):
         )
 
 
-@pytest.mark.parametrize(("page", "leaves"), [("docs/commands.md", "squares.csv"), ("docs/method.md", "mapped.gpkg")])
+@pytest.mark.parametrize(("page", "leaves"), [("docs/python.md", "squares.csv"), ("docs/method.md", "mapped.gpkg")])
 def test_python_examples_run(tmp_path, monkeypatch, page, leaves):
     monkeypatch.chdir(tmp_path)
     (code,) = blocks(page, "python")
