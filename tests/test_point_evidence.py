@@ -25,7 +25,7 @@ from points import write_points
 LAND = posed(rectangle(120, 120), at=CORNER)
 GRID = Grid(CRS, 0.5).covering(LAND.bounds)
 BARN = posed(rectangle(24, 14), 20, CORNER)
-SILO, CROWN, POND = (disc(*CORNER + at, radius) for at, radius in (((-40, 35), 5), ((0, 35), 6), ((35, -35), 15)))
+SILO, CROWN, POND = (disc(*CORNER + at, radius) for at, radius in (((-20, 35), 5), ((0, 35), 6), ((35, -35), 15)))
 GLASSHOUSE = posed(rectangle(20, 10), 30, CORNER + 36)
 HEDGE = posed(rectangle(50, 3), at=CORNER - 30)
 WHOLE, SPLIT, SECOND = (1, 1), (1, 2), (2, 2)
@@ -93,6 +93,11 @@ def test_a_crown_that_was_taken_for_a_roof_is_canopy_and_real_roofs_stay(tmp_pat
     land = settled(evidence(tmp_path, pixel_m=pixel_m, a=cloud()), roofs=[CROWN, *real])
     assert np.array_equal(land.woody > 127, inside(CROWN, GRID))
     assert np.array_equal(land.building > 127, inside(np.array(real), GRID))
+
+
+def test_a_roof_stays_though_a_tree_is_joined_to_it(tmp_path):
+    joined = CROWN | SILO | shapely.LineString([CROWN.centroid, SILO.centroid]).buffer(1)
+    assert share(settled(evidence(tmp_path, a=cloud()), roofs=[joined]).building, joined) == 1
 
 
 def test_single_returns_say_nothing(tmp_path):

@@ -11,13 +11,15 @@ from hedgemap.sources.mosaic import Mosaic
 _WIDEST_M = 40
 """A wider roof is left alone. It is less than a square's halo, so that two squares judge a roof alike."""
 _LEAST_FOLIAGE_M2 = 1.0
+_GARAGE_M2 = 20
+"""A roof stays if so much of it is solid or on a footprint, since a tree may hang over the rest."""
 _SQUARE_CORNERED = 0.85
 """The share of its least rectangle that a glasshouse fills, which splits pulses too. A disc fills 0.79."""
 _RIM_PIXELS = 3
 
 
 def without_false_roofs(land: Land, foliage: Mosaic, footprints: np.ndarray, level: float) -> Land:
-    """`foliage` is as `hedgemap_lidar.build_evidence` gives it. A roof that lies mostly on `footprints` stays."""
+    """`foliage` is as `hedgemap_lidar.build_evidence` gives it. `footprints` are the buildings that are known."""
     assert land.building is not None
     roofs = (land.building > level).view(np.uint8)
     count, labels, boxes, _ = cv2.connectedComponentsWithStats(roofs)
@@ -26,9 +28,13 @@ def without_false_roofs(land: Land, foliage: Mosaic, footprints: np.ndarray, lev
         return land
     rows, columns = np.unravel_index(pixels, roofs.shape)
     # The coarser grid is read in a quarter of the time, and is the points' own by default.
-    leaves = foliage.read(land.grid.at(2 * PIXEL_M))[0][rows // 2, columns // 2]
-    leafy, known = (np.bincount(labels.take(pixels), one, count) for one in (leaves, footprints.take(pixels)))
-    doubted = (leafy * PIXEL_M**2 > _LEAST_FOLIAGE_M2) & (2 * known < boxes[:, cv2.CC_STAT_AREA])
+    leaves = foliage.read(land.grid.at(2 * PIXEL_M))[0]
+    solid = (leaves < 0) & (cv2.dilate(leaves, None) <= 0)
+    leafy_m2, solid_m2, known_m2 = (
+        np.bincount(labels.take(pixels), values, count) * PIXEL_M**2
+        for values in (leaves[rows // 2, columns // 2], solid[rows // 2, columns // 2], footprints.take(pixels))
+    )
+    doubted = (leafy_m2 > _LEAST_FOLIAGE_M2) & (np.maximum(solid_m2, known_m2) < _GARAGE_M2)
     woody, building = land.woody.copy(), land.building.copy()
     for label in np.flatnonzero(doubted & (boxes[:, 2:4].max(axis=1) * PIXEL_M <= _WIDEST_M)):
         window = land.grid.window(*boxes[label, :4]).padded(_RIM_PIXELS * PIXEL_M) & land.grid
