@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import cv2
 import pytest
 from typer.main import get_command
+from typer.testing import CliRunner
 
 from drawing import burn, layers, posed, rectangle, write
 from hedgemap.cli import app, main
@@ -63,6 +64,19 @@ def test_help_by_topic_loses_no_option():
     shown = [word.rstrip(",") for line in lines if line.startswith("  -") for word in line.split()[:2]]
     assert "Running:" in lines
     assert [one.opts for one in get_command(app).commands["map"].params if shown.count(one.opts[0]) != 1] == []
+
+
+@pytest.mark.parametrize("with_heights", [False, True])
+def test_a_sample_with_nothing_to_look_at_says_so(tmp_path, monkeypatch, with_heights):
+    monkeypatch.chdir(tmp_path)
+    canopy, transform = burn([posed(rectangle(40, 40))])
+    write(tmp_path / "canopy.tif", canopy, transform)
+    write(tmp_path / "height.tif", (canopy > 0).astype("float32") * 5, transform)
+    CliRunner().invoke(
+        app, ["vectorise", "--woody", "canopy.tif", "-o", "a.gpkg"] + ["--height", "height.tif"] * with_heights
+    )
+    said = CliRunner().invoke(app, ["audit", "sample", "a.gpkg"], catch_exceptions=False).stdout
+    assert ("no imagery or heights" in said) != with_heights
 
 
 def test_vectorise_shows_progress_and_totals(tmp_path):

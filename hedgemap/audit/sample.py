@@ -31,6 +31,8 @@ class Sample:
     points: int
     squares: int
     queue: int
+    has_backdrop: bool = True
+    """Whether its QGIS projects have imagery or heights for a reviewer to look at."""
 
 
 def audit_sample(
@@ -96,7 +98,7 @@ def _check_replaceable(source: Inventory, overwrite: bool) -> None:
 
 def _add_sample(
     source: Inventory, path: Path, destination: Location, points: int, squares: int, queue: int, seed: int
-) -> tuple[int, int, int]:
+) -> tuple[int, int, int, bool]:
     rng = np.random.default_rng(seed)
     candidates, areas_m2 = sampling.classed_points(source, rng)
     spots = candidates.iloc[sampling.choose(candidates.stratum.to_numpy(str), points, rng) if points else []]
@@ -132,4 +134,4 @@ def _add_sample(
     record(path, {"sample": design, "layers": sorted(source.layers | set(tables)), "backdrop": backdrop})
     embed_projects(Inventory(path))
     seal(path, [*tables, *untouched])
-    return len(spots), len(plots), len(doubts)
+    return len(spots), len(plots), len(doubts), bool(backdrop)

@@ -30,6 +30,8 @@ def sample(
     )
     say(f"{drawn.path} has {drawn.points} points, {drawn.squares} squares and {drawn.queue} doubtful features.")
     say('In QGIS, choose Project > Open From > GeoPackage, then "sample" or "queue".')
+    if not drawn.has_backdrop:
+        say("Those projects have no imagery or heights to judge by. Add your own to them in QGIS.")
 
 
 def estimate(
