@@ -72,8 +72,12 @@ class BuildSurfaces:
         bins = hedgemap_lidar.latest(each, wide.pixel_m)
         surfaces = hedgemap_lidar.build_surfaces(bins, wide.pixel_m, wide.meets(one.bounds for one in self.files))
         evidence = hedgemap_lidar.build_evidence(bins, surfaces.height, wide.pixel_m) if bins.marks else {}
-        for name, values in ({name: getattr(surfaces, name) for name in self.names} | evidence).items():
-            write_metres(result, name, values[self.tile.within(wide)], self.tile)
+        made = {name: getattr(surfaces, name) for name in self.names} | evidence
+        self.keep(result, {name: values[self.tile.within(wide)] for name, values in made.items()})
+
+    def keep(self, result: Result, made: dict[str, np.ndarray]) -> None:
+        for name, values in made.items():
+            write_metres(result, name, values, self.tile)
 
     @property
     def chief_file(self) -> str:
@@ -104,9 +108,6 @@ class Gridded:
     def mosaic(self, name: str) -> Mosaic:
         return made_mosaic(list(self.built.values()), name, self.crs, [task.chief_file for task in self.built])
 
-    def tiles(self, name: str) -> dict[Grid, Result]:
-        return {task.tile: result for task, result in self.built.items() if result.has_raster(name)}
-
     def evidence(self) -> PointEvidence:
         files = {
             name: {
@@ -129,7 +130,12 @@ def surveys(clouds: Sequence[Cloud]) -> list[list[Cloud]]:
 
 
 def rasterise_points(
-    delivery: Delivery, engine: Engine, pixel_m: float, names: tuple[str, ...], with_evidence: bool = False
+    delivery: Delivery,
+    engine: Engine,
+    pixel_m: float,
+    names: tuple[str, ...],
+    with_evidence: bool = False,
+    build: type[BuildSurfaces] = BuildSurfaces,
 ) -> Gridded:
     """`names` are some of terrain, surface and height. Each file is decoded once, whichever tiles need it."""
     lattice, side = Grid(delivery.crs, pixel_m), hedgemap_lidar.BLOCK
@@ -151,7 +157,7 @@ def rasterise_points(
     for tile in sorted(files, key=lambda tile: (tile.row, tile.column)):
         part = tile & tile.covering(tuple(shapely.total_bounds([shapely.box(*one.bounds) for one in files[tile]])))
         if not part.is_empty:
-            building.append(BuildSurfaces(part, tuple(files[tile]), names))
+            building.append(build(part, tuple(files[tile]), names))
     results = engine.run("Building heights", building, len(building), threads=True)
     return Gridded(delivery.crs, binned, dict(zip(building, results, strict=True)))
 
@@ -162,8 +168,12 @@ def with_halo(tile: Grid) -> Grid:
 
 def write_metres(result: Result, name: str, values: np.ndarray, tile: Grid) -> None:
     if np.isfinite(values).any():
-        # A step of 1/1024 m is finer than any survey, and compresses far better.
-        result.write_raster(name, np.rint(values * 1024) / 1024, tile)
+        result.write_raster(name, rounded(values), tile)
+
+
+def rounded(metres: np.ndarray) -> np.ndarray:
+    """A step of 1/1024 m is finer than any survey, and compresses far better."""
+    return np.rint(metres * 1024) / 1024
 
 
 def made_mosaic(results: Sequence[Result], name: str, crs: str, made_from: Sequence[str]) -> Mosaic:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 from rasterio.io import DatasetWriter
 
 from hedgemap.engine.job import start_job
@@ -12,7 +13,7 @@ from hedgemap.engine.tasks import in_threads
 from hedgemap.engine.tiffs import write_whole
 from hedgemap.errors import InputError
 from hedgemap.grid import Grid
-from hedgemap.mapping.gridding import rasterise_points
+from hedgemap.mapping.gridding import BuildSurfaces, rasterise_points, rounded
 from hedgemap.options import Options, Survey
 from hedgemap.outputs import make_folder
 from hedgemap.paths import Location, PathLike, Paths, located
@@ -20,6 +21,19 @@ from hedgemap.sources.delivery import Delivery, open_survey
 
 _FILE_NAMES = {"terrain": "dtm.tif", "surface": "dsm.tif", "height": "height.tif"}
 _NO_DATA = -9999
+
+
+class BuildPlain(BuildSurfaces):
+    """Tiles that are read once and whole are not worth compressing."""
+
+    def keep(self, result: Result, made: dict[str, np.ndarray]) -> None:
+        result.write_arrays("summary", has_data=np.array(np.isfinite(made["terrain"]).any()))
+        for name, values in made.items():
+            result.write_table(name, pa.table({name: np.fmax(rounded(values), _NO_DATA).ravel()}))
+
+    @staticmethod
+    def has_data(result: Result) -> bool:
+        return bool(result.read_arrays("summary")["has_data"])
 
 
 def lidar(
@@ -55,8 +69,8 @@ def lidar(
         settings = job.settings.lidar if resolution is None else replace(job.settings.lidar, resolution_m=resolution)
 
         def stages(delivery: Delivery) -> list[Location]:
-            made = rasterise_points(delivery, job.engine, settings.resolution_m, tuple(_FILE_NAMES))
-            tiles = made.tiles("terrain")
+            made = rasterise_points(delivery, job.engine, settings.resolution_m, tuple(_FILE_NAMES), build=BuildPlain)
+            tiles = {task.tile: result for task, result in made.built.items() if BuildPlain.has_data(result)}
             if not tiles:
                 raise InputError(f"{delivery.clouds[0].file.name} has only noise or withheld points. Check the files.")
 
@@ -73,7 +87,7 @@ def lidar(
 
 
 def _read(tiles: dict[Grid, Result], name: str, tile: Grid) -> np.ndarray:
-    return np.fmax(tiles[tile].read_raster(name, tile.within(tile)), _NO_DATA)
+    return tiles[tile].read_table(name)[name].to_numpy().reshape(1, *tile.shape)
 
 
 def _in_metres(raster: DatasetWriter) -> None:

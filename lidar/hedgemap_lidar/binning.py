@@ -59,6 +59,8 @@ def bin_points(
     file: PointFile, crs: str, pixel_m: float, folder: Path, reclassify: bool = False, with_marks: bool = False
 ) -> None:
     """Decode a file once, and keep its pixels in a folder. `with_marks` also counts their returns and classes."""
+    # Once so large a block has been freed, glibc keeps each chunk's memory for the next and does not ask for it anew.
+    np.empty(31 << 20, np.uint8)
     blocks = []
     ground_points = 0
     with (

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from pyproj import Transformer
 
@@ -43,9 +44,9 @@ def stream_points(file: PointFile, crs: str, with_marks: bool = False) -> Iterat
         is_ground, is_usable = _class_tables(reader.header.point_format.id)
         for chunk in reader.chunk_iterator(CHUNK_POINTS):
             read += len(chunk)
-            classes = np.asarray(chunk.classification)
+            classes = np.ascontiguousarray(chunk.classification)
             z = chunk.Z * (scales[2] * file.z_unit_m) + offsets[2] * file.z_unit_m
-            usable = is_usable.take(classes) & (np.asarray(chunk.withheld) == 0) & (np.abs(z) < _HIGHEST_M)
+            usable = _looked_up(is_usable, classes) & (np.asarray(chunk.withheld) == 0) & (np.abs(z) < _HIGHEST_M)
             if not usable.any():
                 continue
             keep = slice(None) if usable.all() else usable
@@ -56,7 +57,7 @@ def stream_points(file: PointFile, crs: str, with_marks: bool = False) -> Iterat
             if not holds(np.reshape(file.bounds, (2, 2)), x, y):
                 raise StaleBounds("has points outside the bounds in its header")
             marks = mark_points(chunk, classes)[keep] if with_marks else None
-            yield Points(*project(x, y), z[keep], is_ground.take(classes[keep]), marks)
+            yield Points(*project(x, y), z[keep], _looked_up(is_ground, classes)[keep], marks)
     if read != file.count:
         raise LidarError(f"ends after {read:,} of its {file.count:,} points")
 
@@ -65,6 +66,11 @@ def _class_tables(point_format: int) -> tuple[np.ndarray, np.ndarray]:
     """By class: whether it is ground, and whether it is kept."""
     road, wires = (_ROAD, _WIRES) if point_format >= _FIRST_FORMAT_WITH_WIRES else ((), ())
     return np.isin(np.arange(256), _GROUND + road), ~np.isin(np.arange(256), _NOISE + wires)
+
+
+def _looked_up(table: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """NumPy would first widen every class to 64 bits."""
+    return cv2.LUT(classes, table.view(np.uint8)).ravel().view(bool)
 
 
 def _projection(file: PointFile, crs: str) -> Projection:

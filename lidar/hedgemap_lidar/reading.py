@@ -39,13 +39,15 @@ def open_points(source: Source | str, glance: bool = False) -> Iterator[laspy.La
         with (Path(source) if isinstance(source, str) else source).open("rb") as stream:
             size = stream.seek(0, os.SEEK_END)
             _check_record_counts(stream, size)
-            header = laspy.LasHeader.read_from(stream)
-            _check_point_count(header, stream, size)
-            is_compressed = header.are_points_compressed and header.point_count
-            backend = _backend(header, stream, size, glance) if is_compressed else None
-            stream.seek(0)
             selection = fields | _FIELDS.GPS_TIME if glance else fields
-            yield laspy.open(stream, closefd=False, laz_backend=backend, decompression_selection=selection)
+            # It reads only the header until it is asked for points.
+            reader = laspy.LasReader(stream, closefd=False, decompression_selection=selection)
+            header = reader.header
+            _check_point_count(header, stream, size)
+            if header.are_points_compressed and header.point_count:
+                reader.laz_backend = _backend(header, stream, size, glance)
+            stream.seek(header.offset_to_point_data)
+            yield reader
     except BaseException as error:
         # A panic in the Rust decoder is not an `Exception`, and has no class to import.
         if isinstance(error, (*_BROKEN, struct.error, BadZipFile, zlib.error)) or _is_from_decoder(error):

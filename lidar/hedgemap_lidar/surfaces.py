@@ -71,6 +71,8 @@ def gap_steps(pixel_m: float) -> int:
 
 
 def _closed(mask: np.ndarray, pixels: float) -> np.ndarray:
+    if mask.all():
+        return mask
     square = np.ones((2 * round(pixels / 2) + 1,) * 2, np.uint8)
     return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_CLOSE, square).view(bool)
 
