@@ -1,5 +1,8 @@
 """`embed`, `similar` and `fingerprint`."""
 
+import shutil
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pandas as pd
@@ -7,10 +10,19 @@ import pytest
 import rasterio
 import shapely
 from affine import Affine
+from huggingface_hub import hf_hub_download
 
 import hedgemap
 from drawing import CORNER, fresh, layers, place, read, write, write_polygons
 from hedgemap import HedgemapError
+from hedgemap.classes import Ground
+from hedgemap.embeddings import sentences
+from hedgemap.embeddings.concepts import Interpreter, direction_of, knows_concepts, read_vocabulary
+from hedgemap.embeddings.patch_vectors import patch_vectors
+from hedgemap.mapping.segmentation import Model
+from hedgemap.model.directions import angle_deg, unit_vectors
+from hedgemap.model.inference import Predictor
+from hedgemap.model.inputs import Prediction
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +52,96 @@ def test_a_click_on_farmland_finds_farmland(mapped, embedded, tmp_path):
     matches = hedgemap.similar(embedded[0], like, tmp_path / "out.gpkg", top=30)
     assert matches.centroid.within(open_land).mean() > 0.9
     assert layers(tmp_path / "out.gpkg")["matches"]["rank"].tolist() == list(range(1, 31))
+
+
+def test_window_edges_do_not_show(survey, monkeypatch, tmp_path):
+    def by_window(image, planes):
+        """A network whose embedding says only which window it was shown."""
+        direction = np.random.default_rng(int(image.sum())).normal(size=(1, 64, 1, 1)) + 1
+        return np.zeros((1, 3, 256, 256)), np.full((1, 5, 128, 128), 0.2), direction * np.ones((16, 16))
+
+    by_window.batch_size = 1
+    monkeypatch.setattr(Model, "find_cover", lambda _, observation: Predictor(by_window)(observation))
+    stored = read(hedgemap.embed(survey, tmp_path / "patches.tif")[0])[0]
+    looks = unit_vectors(stored[:56, 2:-2, 2:-2].T.astype(float))
+    steps = angle_deg((looks[1:] * looks[:-1]).sum(axis=2)).mean(axis=1)
+    # Two windows are about 60° apart. Faded over their overlap alone, they give a step of over 40°.
+    assert steps.max() < 15 and steps.sum() > 60
+
+
+def test_a_patch_is_most_like_one_with_the_same_cover_whatever_lies_around_it():
+    looks = unit_vectors(np.float32([[[1, 0.9, 0], [0, 0.9, 1], [0, 1, 1]]])) @ np.eye(3, 64, dtype=np.float32)
+    ground = np.zeros((5, 8, 24), np.uint8)
+    ground[Ground.water, :, :8] = ground[Ground.water, :, 16:] = ground[Ground.other_vegetation, :, 8:16] = 255
+    prediction = Prediction(np.zeros((3, 16, 48), np.uint8), ground, looks)
+    pond, marsh, channel = patch_vectors(prediction, np.ones((16, 48), bool))[0]
+    assert looks[0, 2] @ looks[0, 1] > looks[0, 2] @ looks[0, 0] + 0.4
+    assert channel @ pond > channel @ marsh + 0.2
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    """A folder that holds the sentence encoder."""
+    folder = tmp_path_factory.mktemp("encoder")
+    try:
+        for name in sentences.FILES:
+            (folder / name).parent.mkdir(exist_ok=True)
+            shutil.copy(hf_hub_download(sentences.REPOSITORY, name), folder / name)
+    except OSError:
+        pytest.skip("the sentence encoder cannot be downloaded here")
+    return folder
+
+
+def test_words_find_what_they_name(mapped, embedded, encoder, tmp_path):
+    result = layers(mapped.path)
+    for text, concept, layer, top in (
+        ("some trees", "trees", "woody", 20),
+        ("rooftop", "building", "buildings", 3),
+    ):
+        matches = hedgemap.similar(embedded[0], None, fresh(tmp_path), text=text, text_encoder=encoder, top=top)
+        assert next(iter(matches.attrs["concepts"])) == concept
+        # Hedges and houses are hardly wider than a patch, so few patches are wholly theirs.
+        sought = result[layer].union_all()
+        assert matches.intersection(sought).area.mean() > 0.5 * 8**2 and sought.area < 0.15 * 300**2
+
+
+def test_near_words_are_understood_and_far_ones_are_refused_with_the_nearest(encoder):
+    interpreter = Interpreter(sentences.SentenceEncoder(encoder))
+    near = {
+        "small lakes": "water",
+        "pine plantation": "conifers",
+        "parking area": "car_park",
+        "overgrown hedge": "hedge",
+    }
+    assert not near.keys() & set(interpreter.phrases.phrase)
+    assert {text: next(iter(interpreter.concepts(text))) for text in near} == near
+    for text, nearest in (("the prime minister", ""), ("railway line", ".*road"), ("a solar farm", ".*farm")):
+        with pytest.raises(HedgemapError, match=f"far from anything.*The nearest that it knows are {nearest}"):
+            interpreter.concepts(text)
+    assert all(len(direction_of({name: 1})) == 64 for name in read_vocabulary()["concepts"])
+
+
+def test_a_search_in_words_says_what_it_lacks(embedded, tmp_path):
+    values, transform = read(embedded[0])
+    for raster, words, message in (
+        (embedded[0], {}, "nothing to look for"),
+        (write(tmp_path / "foreign.tif", values, transform), {"text": "pond"}, "cannot be searched in words"),
+        (embedded[0], {"text": "pond", "text_encoder": tmp_path}, "does not hold a sentence encoder"),
+    ):
+        with pytest.raises(HedgemapError, match=message):
+            hedgemap.similar(raster, None, tmp_path / "out.gpkg", **words)
+    assert not (tmp_path / "out.gpkg").exists()
+    assert not knows_concepts(Path(__file__).with_name("formats") / "0.1.0/model.safetensors")
+
+
+def test_embeddings_of_the_first_release_are_searched_but_not_mixed_with_todays(embedded, tmp_path):
+    old = write(tmp_path / "old.tif", *read(embedded[0]), nodata=-128)
+    with rasterio.open(old, "r+") as raster, rasterio.open(embedded[0]) as new:
+        raster.update_tags(HEDGEMAP_MODEL_SHA256=new.tags()["HEDGEMAP_MODEL_SHA256"])
+    like = write_polygons(tmp_path / "like.gpkg", [shapely.Point(400_900, 200_100)])
+    assert len(hedgemap.similar(old, like, fresh(tmp_path), top=5)) == 5
+    with pytest.raises(HedgemapError, match="embedding version 1"):
+        hedgemap.similar([old, embedded[0]], like, fresh(tmp_path))
 
 
 def turned(degrees, bands=8):

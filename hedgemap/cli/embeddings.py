@@ -45,20 +45,35 @@ def embed(
 
 def similar(
     embeddings: Annotated[list[str], Argument(metavar="EMBEDDINGS...", help="Rasters from embed, or made elsewhere.")],
-    like: Annotated[Path, Option(metavar="FILE", help="Points or polygons on what you are looking for.")],
     output: o.Output,
+    like: Annotated[Path | None, Option(metavar="FILE", help="Points or polygons on what you are looking for.")] = None,
     unlike: Annotated[Path | None, Option(metavar="FILE", help="The same on what you are not.")] = None,
+    text: Annotated[str | None, Option(metavar="WORDS", help='What you are looking for, such as "pond".')] = None,
+    text_encoder: Annotated[
+        Path | None, Option(metavar="DIR", help="A copy of the sentence encoder, in place of a download.")
+    ] = None,
     top: Annotated[int, Option(metavar="N", help="How many patches to keep.")] = 100,
     beyond: Annotated[float, Option(metavar="METRES", help="Leave out patches this near an example.")] = 0,
     input_crs: o.InputCrs = None,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Find the places that are most like some examples."""
+    """Find the places that are most like some examples, or a description."""
     from hedgemap.cli.display import say
 
     matches = hedgemap.similar(
-        embeddings, like, output, unlike=unlike, top=top, beyond=beyond, input_crs=input_crs, overwrite=overwrite
+        embeddings,
+        like,
+        output,
+        text=text,
+        text_encoder=text_encoder,
+        unlike=unlike,
+        top=top,
+        beyond=beyond,
+        input_crs=input_crs,
+        overwrite=overwrite,
     )
+    if text:
+        say(f"Looked for {' and '.join(name.replace('_', ' ') for name in matches.attrs['concepts'])}.")
     say(f"Wrote {len(matches):,} matches to {output}")
 
 

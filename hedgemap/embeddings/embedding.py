@@ -1,4 +1,4 @@
-"""`embed`: the encoder's view of each 8 m patch, as a raster of unit vectors."""
+"""`embed`: the network's view of each 8 m patch, as a raster of unit vectors."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +10,9 @@ import rasterio
 import shapely
 from rasterio.io import DatasetWriter
 
-from hedgemap.embeddings.embedding_file import MODEL_TAG
+from hedgemap.embeddings.concepts import knows_concepts
+from hedgemap.embeddings.embedding_file import CONCEPTS_TAG, MODEL_TAG, VERSION_TAG
+from hedgemap.embeddings.patch_vectors import VERSION, seamless_vectors, staggered
 from hedgemap.engine.job import start_job
 from hedgemap.engine.store import Result
 from hedgemap.engine.tiffs import optimise_for_cloud, write_whole
@@ -35,13 +37,12 @@ _ONE, _NO_DATA, _PREVIEW_PIXELS = 127, -128, 1500
 @dataclass(frozen=True)
 class Embed:
     inputs: BlockInputs
+    block: Grid
 
     def run(self, result: Result) -> None:
-        (observation, prediction), grid = self.inputs.predict(), self.inputs.grid.at(PATCH_M)
-        surveyed = (observation.seen | np.isfinite(observation.height)).astype(np.float32)
-        mostly = cv2.resize(surveyed, grid.shape[::-1], interpolation=cv2.INTER_AREA) >= 0.5
-        stored = np.where(mostly[..., None], (prediction.embedding * _ONE).round(), _NO_DATA).astype(np.int8)
-        result.write_arrays("embedding", vectors=stored[self.inputs.block.at(PATCH_M).within(grid)])
+        vectors, surveyed = seamless_vectors(self.inputs, self.block)
+        stored = np.where(surveyed[..., None] >= 0.5, (vectors * _ONE).round(), _NO_DATA)
+        result.write_arrays("embedding", vectors=stored.astype(np.int8))
 
 
 def embed(
@@ -72,10 +73,12 @@ def embed(
     with start_job(outputs, options) as job:
 
         def stages(delivery: Delivery) -> list[Location]:
-            job.engine.expect(costs.map_cpu_s(delivery) - costs.vectorise_cpu_s(delivery))
+            # Each place is seen through two sets of windows.
+            segmenting_s = costs.map_cpu_s(delivery) - costs.vectorise_cpu_s(delivery) - costs.lidar_cpu_s(delivery)
+            job.engine.expect(costs.lidar_cpu_s(delivery) + 2 * segmenting_s)
             heights = elevation.prepare_heights(delivery, job.engine, job.settings)
             blocks = covering_blocks(Grid(delivery.crs, PIXEL_M), BLOCK_PIXELS, delivery.extent, delivery.region)
-            tasks = (Embed(BlockInputs.at(block, delivery, heights, network)) for block in blocks)
+            tasks = (Embed(BlockInputs.at(staggered(block), delivery, heights, network), block) for block in blocks)
             results = dict(zip(blocks, job.engine.run("Embedding", tasks, len(blocks)), strict=True))
             extent = Grid(delivery.crs, PATCH_M).covering(tuple(shapely.total_bounds(delivery.extent)))
             homes = {block.at(PATCH_M) & extent: block for block in blocks}
@@ -88,7 +91,9 @@ def embed(
 
             if all((read(window) == _NO_DATA).all() for window in homes):
                 raise InputError("The inputs hold only missing data where embeddings were asked for. Check them.")
-            write_whole(job.staged(path), list(homes), read, _NO_DATA, partial(_describe, network.digest))
+            tags = {MODEL_TAG: network.digest, VERSION_TAG: VERSION}
+            tags |= {CONCEPTS_TAG: "yes"} if delivery.imagery and knows_concepts(network.path) else {}
+            write_whole(job.staged(path), list(homes), read, _NO_DATA, partial(_describe, tags))
             optimise_for_cloud(job.staged(path), list(homes))
             _write_preview(job.staged(path), job.staged(outputs[1]))
             return outputs
@@ -96,9 +101,9 @@ def embed(
         return job.carry_out(partial(open_survey, survey, options), stages)
 
 
-def _describe(digest: str, raster: DatasetWriter) -> None:
+def _describe(tags: dict[str, str], raster: DatasetWriter) -> None:
     raster.descriptions, raster.scales = [f"e{band}" for band in range(EMBEDDING_SIZE)], [1 / _ONE] * EMBEDDING_SIZE
-    raster.update_tags(**{MODEL_TAG: digest})
+    raster.update_tags(**tags)
 
 
 def _write_preview(embeddings: Path, preview: Path) -> None:

@@ -15,7 +15,8 @@ from hedgemap.sources.crs import footprints, transformer
 from hedgemap.sources.crs_choice import choose_crs
 from hedgemap.sources.raster import Raster, opened
 
-MODEL_TAG = "HEDGEMAP_MODEL_SHA256"
+MODEL_TAG, VERSION_TAG = "HEDGEMAP_MODEL_SHA256", "HEDGEMAP_EMBEDDING_VERSION"
+CONCEPTS_TAG = "HEDGEMAP_SEARCHABLE_BY_TEXT"
 _COARSEST_M, _LEAST_BANDS, _BLOCK_VALUES = 100_000, 8, 2**22
 _CORNERS = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
 
@@ -79,6 +80,11 @@ def check_one_model(rasters: Sequence[Raster]) -> None:
         )
 
 
+def tags_of(raster: Raster) -> dict[str, str]:
+    with opened(raster.file) as dataset:
+        return dataset.tags()
+
+
 def _places(raster: Raster, pixels: np.ndarray, crs: str) -> np.ndarray:
     """Columns and rows, in the last axis, as x and y."""
     xy = raster.transform @ tuple(np.moveaxis(pixels, -1, 0))
@@ -91,9 +97,9 @@ def _maker(raster: Raster) -> str:
             f"{raster.file.name} has {bands} band{'s' * (bands > 1)}, and embeddings have {_LEAST_BANDS} or more. "
             "Make some with `hedgemap embed`."
         )
-    with opened(raster.file) as dataset:
-        digest = dataset.tags().get(MODEL_TAG)
-    return f"hedgemap model {digest[:12]}" if digest else "AlphaEarth" if _is_alpha_earth(raster) else f"{bands} bands"
+    if MODEL_TAG in (tags := tags_of(raster)):
+        return f"hedgemap model {tags[MODEL_TAG][:12]}, embedding version {tags.get(VERSION_TAG, 1)}"
+    return "AlphaEarth" if _is_alpha_earth(raster) else f"{bands} bands"
 
 
 def _is_alpha_earth(raster: Raster) -> bool:

@@ -1,4 +1,4 @@
-"""`similar`: the places that are most like some examples."""
+"""`similar`: the places that are most like some examples, or a description."""
 
 from pathlib import Path
 
@@ -7,7 +7,9 @@ import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
 
-from hedgemap.embeddings.embedding_file import Embeddings
+from hedgemap.embeddings.concepts import Interpreter, direction_of
+from hedgemap.embeddings.embedding_file import CONCEPTS_TAG, Embeddings, tags_of
+from hedgemap.embeddings.sentences import SentenceEncoder
 from hedgemap.errors import InputError, parameter
 from hedgemap.geopackage.result_schema import MATCHES
 from hedgemap.geopackage.writer import signature, to_arrow, write_geopackage
@@ -21,42 +23,51 @@ MOST_MATCHES, MOST_EXAMPLES = 1_000_000, 1000
 
 def similar(
     embeddings: Paths,
-    like: PathLike,
+    like: PathLike | None,
     output: PathLike,
     *,
+    text: str | None = None,
+    text_encoder: PathLike | None = None,
     unlike: PathLike | None = None,
     top: int = 100,
     beyond: float = 0,
     input_crs: str | None = None,
     overwrite: bool = False,
 ) -> GeoDataFrame:
-    """Find the places that are most like some examples.
+    """Find the places that are most like some examples, a description or both.
 
     Args:
         embeddings: Rasters from `embed`, or made elsewhere.
-        like: Points or polygons on what you are looking for.
+        like: Points or polygons on what you are looking for, or None.
         output: The GeoPackage to write.
-        unlike: The same on what you are not.
+        text: A few English words for what you are looking for.
+        text_encoder: A folder that holds the sentence encoder. By default it is downloaded.
+        unlike: Points or polygons on what you are not.
         top: How many patches to keep.
         beyond: Patches within this many metres of an example are left out.
         input_crs: The CRS of files that carry none.
         overwrite: Whether to replace an existing output.
 
     Returns:
-        The patches that were written, best first.
+        The patches that were written, best first. `attrs["concepts"]` says what any words were taken to mean.
 
     Example:
         >>> similar("patches.tif", "ponds.gpkg", "matches.gpkg", top=50, beyond=100)
+        >>> similar("patches.tif", None, "ponds.gpkg", text="pond")
     """
     if not 1 <= top <= MOST_MATCHES:
         raise InputError(f"{parameter('top')} is {top}. Give a number from 1 to {MOST_MATCHES:,}.")
     if not 0 <= beyond < np.inf:
         raise InputError(f"{parameter('beyond')} is {beyond:g}. Give a distance in metres.")
+    if not (like or text):
+        raise InputError(f"There is nothing to look for. Give {parameter('like')}, {parameter('text')} or both.")
     source = Embeddings(embeddings, input_crs)
     with staged(named(output, ".gpkg"), overwrite, [like, unlike]) as path:
+        concepts = _concepts(source, text, text_encoder) if text else {}
         shapes, wanted = _examples(source, like, "like", input_crs)
-        others, unwanted = _examples(source, unlike, "unlike", input_crs) if unlike else (shapes[:0], wanted[:0])
-        examples, direction = shapely.STRtree(np.append(shapes, others)), unit_vectors(wanted.mean(axis=0))
+        others, unwanted = _examples(source, unlike, "unlike", input_crs)
+        examples = shapely.STRtree(np.append(shapes, others))
+        direction = unit_vectors(unit_vectors(wanted.sum(axis=0)) + (direction_of(concepts) if text else 0))
         best = pd.DataFrame({"score_deg": np.empty(0), "geometry": np.empty(0, object)})
         for patches in source.blocks():
             like_deg = angle_deg(patches.vectors @ direction)
@@ -73,16 +84,29 @@ def similar(
         best = best.assign(rank=np.arange(len(best)) + 1).reset_index(drop=True)
         inputs = {"embeddings": [raster.file.name for raster in source.rasters]}
         inputs |= {name: [Path(file).name] for name, file in (("like", like), ("unlike", unlike)) if file}
-        write_geopackage(
-            path, source.crs, [MATCHES], lambda _: [to_arrow(best, MATCHES)], signature("similar") | {"inputs": inputs}
-        )
-    return GeoDataFrame(best.reindex(columns=[*MATCHES.names, "geometry"]), crs=source.crs)
+        facts = signature("similar") | {"inputs": inputs} | ({"text": text, "concepts": concepts} if text else {})
+        write_geopackage(path, source.crs, [MATCHES], lambda _: [to_arrow(best, MATCHES)], facts)
+    matches = GeoDataFrame(best.reindex(columns=[*MATCHES.names, "geometry"]), crs=source.crs)
+    matches.attrs["concepts"] = concepts
+    return matches
+
+
+def _concepts(source: Embeddings, text: str, encoder: PathLike | None) -> dict[str, float]:
+    for raster in source.rasters:
+        if CONCEPTS_TAG not in tags_of(raster):
+            raise InputError(
+                f"{raster.file.name} cannot be searched in words. Make it with this release's `hedgemap embed`, from "
+                f"imagery, with the bundled model or one made from it. Or give {parameter('like')} some examples."
+            )
+    return Interpreter(SentenceEncoder(encoder)).concepts(text)
 
 
 def _examples(
-    source: Embeddings, path: PathLike, given_as: str, input_crs: str | None
+    source: Embeddings, path: PathLike | None, given_as: str, input_crs: str | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The shapes, and the mean direction of each. A small shape takes the patches that it touches."""
+    if not path:
+        return np.empty(0, object), np.empty((0, len(source.rasters[0].colours)), np.float32)
     shapes = shapely.get_parts(read_shapes(path, given_as, source.crs, input_crs).geometry.to_numpy())
     if len(shapes) > MOST_EXAMPLES:
         raise InputError(f"{path} has {len(shapes):,} examples, and the limit is {MOST_EXAMPLES:,}. Give fewer.")

@@ -13,4 +13,4 @@ def angle_deg(cosines: np.ndarray) -> np.ndarray:
 
 def false_colour(vectors: np.ndarray) -> np.ndarray:
     """RGB bytes from the first three dimensions, which in the bundled model are the three that vary most."""
-    return (128 + 255 * vectors[..., :3]).clip(0, 255).astype(np.uint8)
+    return (128 + 360 * vectors[..., :3]).clip(0, 255).astype(np.uint8)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import cv2
 import geopandas
 import numpy as np
 import pandas as pd
@@ -15,15 +16,16 @@ import rasterio
 import shapely
 from geopandas import GeoDataFrame, GeoSeries
 from rasterio.transform import rowcol, xy
-from scipy import ndimage
 
 import hedgemap
-from flair import BUILDING, ground_labels
+from flair import BUILDING, WOODY, ground_labels
 from hedgemap import Options, Settings, Survey
 from hedgemap.adapting.learning import Learnt
 from hedgemap.classes import UNKNOWN, Ground
-from hedgemap.embeddings.similarity import MOST_MATCHES
+from hedgemap.embeddings.embedding_file import Embeddings
 from hedgemap.geopackage.result_schema import PROPOSED_CLICKS
+from hedgemap.model.directions import angle_deg, unit_vectors
+from hedgemap.model.inputs import PATCH_M, PATCH_PIXELS, STRIDE_PIXELS
 from hedgemap.model.learners.features import GROUPS
 from hedgemap.settings import Cleanup
 from rasters import read
@@ -31,8 +33,9 @@ from references import flair_labels
 
 POINTS_PER_CLASS, LEAST_CLASS_M2 = 50, 500
 FIRST_POINTS, ROUNDS = 5, 3
-SOUGHT = {"vineyard": [9], "water": [5], "buildings": BUILDING}
-SEARCHES, APART_M = 5, 100
+SOUGHT = {"water": [5], "woodland": WOODY, "buildings": BUILDING, "vineyard": [9], "roads": [3]}
+"""FLAIR has one code for roads and all other paving, and does not tell a wood from other trees."""
+SEARCHES, APART_M, TOP = 5, 100, 100
 OVERWRITE = Options(overwrite=True)
 
 
@@ -153,61 +156,48 @@ def cleanup() -> Iterator[pd.DataFrame]:
     yield pd.DataFrame(rows).T
 
 
-def colour_histograms(zone: Path, like: Path, path: Path) -> Path:
-    """The baseline: 4 × 4 × 4 colour bins, on the same cells as the embeddings."""
-    with rasterio.open(zone / "rgb.tif") as image, rasterio.open(like) as cells:
-        bins = (image.read([1, 2, 3]) // 64 * np.uint8([16, 4, 1])[:, None, None]).sum(axis=0)
-        rows, _ = rowcol(cells.transform, *xy(image.transform, np.arange(image.height), np.zeros(image.height)))
-        _, columns = rowcol(cells.transform, *xy(image.transform, np.zeros(image.width), np.arange(image.width)))
-        index = np.ravel_multi_index((bins, np.array(rows)[:, None], np.array(columns)), (64, *cells.shape))
-        counts = np.bincount(index.ravel(), minlength=64 * cells.width * cells.height).reshape(64, *cells.shape)
-        with rasterio.open(
-            path, "w", "GTiff", cells.width, cells.height, 64, cells.crs, cells.transform, "float32"
-        ) as out:
-            out.write(np.sqrt(counts) * (cells.read_masks(1) > 0))
-    return path
-
-
 def searching() -> Iterator[pd.DataFrame]:
     """All the zones are searched as one. Examples are random spots 3 m or more inside their class."""
-    files = {
-        "embeddings": [
-            hedgemap.embed(survey_of(zone), folder / f"{zone.name}.tif", OVERWRITE, model=base)[0] for zone in zones
-        ]
-    }
-    files["colour histograms"] = [
-        colour_histograms(z, like, like.with_suffix(".bins.tif"))
-        for z, like in zip(zones, files["embeddings"], strict=True)
-    ]
+    files = [hedgemap.embed(survey_of(zone), folder / f"{zone.name}.tif", OVERWRITE, model=base)[0] for zone in zones]
+    centres = GeoSeries(np.concatenate([patches.centres() for patches in Embeddings(files, None).blocks()]))
     classes, rng, rows = {zone: read(zone / "classes.tif")[0] for zone in zones}, np.random.default_rng(0), []
     for name, codes in SOUGHT.items():
-        spots = {}
+        such, spots = centres[is_sought(centres, codes, classes)], {}
         for role, wanted in (("like", True), ("unlike", False)):
-            masks = {zone: ndimage.minimum_filter(np.isin(classes[zone], codes) == wanted, 31) for zone in zones}
+            masks = {zone: _well_inside(np.isin(classes[zone], codes) == wanted) for zone in zones}
             spots[role] = pd.concat(
                 clicks(zone, mask, mask.sum() // 2000, rng) for zone, mask in masks.items() if mask.sum() >= 2000
             )
-        for _ in range(SEARCHES):
-            for role, candidates in spots.items():
-                candidates.sample(3, random_state=rng).to_file(folder / f"{role}.geojson")
-            for method, rasters in files.items():
-                examples = {"unlike": folder / "unlike.geojson", "beyond": APART_M, "overwrite": True}
-                centres = hedgemap.similar(
-                    rasters, folder / "like.geojson", folder / "matches.gpkg", **examples
-                ).centroid
-                rows.append({"sought": name, "method": method, "right": is_sought(centres, codes, classes).sum()})
-            examples["top"] = MOST_MATCHES
-            everywhere = hedgemap.similar(
-                rasters, folder / "like.geojson", folder / "matches.gpkg", **examples
-            ).centroid
-            rows.append(
-                {
-                    "sought": name,
-                    "method": "the most possible",
-                    "right": min(is_sought(everywhere, codes, classes).sum(), 100),
-                }
-            )
-    yield pd.DataFrame(rows).groupby(["sought", "method"], sort=False).right.agg(["median", "min", "max"])
+        searches = [("text", min(len(such), TOP), {"like": None, "text": name})]
+        for number in range(SEARCHES):
+            drawn = {role: candidates.sample(3, random_state=rng) for role, candidates in spots.items()}
+            paths = {role: folder / f"{role}_{number}.geojson" for role in drawn}
+            for role, points in drawn.items():
+                points.to_file(paths[role])
+            near = such.buffer(PATCH_M / 2, cap_style="square").dwithin(pd.concat(drawn.values()).union_all(), APART_M)
+            searches.append(("example", min((~near).sum(), TOP), paths | {"beyond": APART_M}))
+        for method, top, query in searches:
+            matches = hedgemap.similar(files, output=folder / "matches.gpkg", top=max(top, 1), overwrite=True, **query)
+            right = is_sought(matches.centroid, codes, classes).mean() if top else np.nan
+            rows.append({"sought": name, "by": method, "right": right, "of": top})
+    yield pd.DataFrame(rows).groupby(["sought", "by"], sort=False).agg(["median", "min", "max"])
+
+
+def _well_inside(mask: np.ndarray) -> np.ndarray:
+    return cv2.erode(mask.view(np.uint8), np.ones((31, 31), np.uint8)).view(bool)
+
+
+def window_edges() -> Iterator[pd.DataFrame]:
+    """The mean angle between neighbouring patches, by where they lie against the windows: 0 is across an edge."""
+    steps = []
+    for zone in zones:
+        with rasterio.open(hedgemap.embed(survey_of(zone), folder / "edges.tif", OVERWRITE, model=base)[0]) as raster:
+            vectors = unit_vectors(raster.read(masked=True).astype(float).filled(np.nan).T)
+            column, row = (np.array([raster.bounds.left, -raster.bounds.top]) / PATCH_M).round().astype(int)
+        for along, first in ((vectors, column), (vectors.swapaxes(0, 1), row)):
+            angles = pd.DataFrame(angle_deg((along[1:] * along[:-1]).sum(axis=2)))
+            steps.append(angles.set_axis((first + 1 + angles.index) % (STRIDE_PIXELS // PATCH_PIXELS)).stack())
+    yield pd.concat(steps).groupby(level=0).mean().to_frame("step_deg").T
 
 
 def is_sought(centres: GeoSeries, codes: list[int], classes: dict[Path, np.ndarray]) -> np.ndarray:
@@ -220,7 +210,7 @@ def is_sought(centres: GeoSeries, codes: list[int], classes: dict[Path, np.ndarr
     return found
 
 
-TRIALS = {one.__name__: one for one in (all_over, elsewhere, feature_groups, searching, cleanup)}
+TRIALS = {one.__name__: one for one in (all_over, elsewhere, feature_groups, searching, window_edges, cleanup)}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("zones", type=Path)
