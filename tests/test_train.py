@@ -6,6 +6,7 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 import torch
@@ -15,11 +16,17 @@ import hedgemap
 from drawing import layers, place, read, sql, write, write_polygons
 from hedgemap import HedgemapError, Labels, Options, Survey, Training
 from hedgemap.adapting import fitting
+from hedgemap.adapting.training import best_of
 from hedgemap.classes import CERTAIN, UNKNOWN
+from hedgemap.embeddings.concepts import knows_concepts
 from hedgemap.model.card import BUNDLED_MODEL, read_card
+from hedgemap.model.checkpoint import load_checkpoint
 from hedgemap.model.chips import cut_chip
 from hedgemap.model.examples import Example, Pool
+from hedgemap.model.inputs import MID_GREY
 from hedgemap.model.losses import total_loss
+from hedgemap.model.masking import MaskedBatches, Restorer
+from hedgemap.model.training import Schedule, Trainer
 from hedgemap.simulate.survey import NORTH_WEST
 
 LAND = shapely.box(400_750, 199_950, 401_050, 200_250)
@@ -55,13 +62,13 @@ def test_an_interrupted_run_resumes_to_the_same_weights(survey, meadow, tmp_path
             meadow,
             tmp_path / name,
             Options(progress=progress),
-            Training(steps=3, seed=5),
+            Training(steps=3, seed=5, pretrain_steps=1),
         )
 
     with pytest.raises(KeyboardInterrupt):
         run("a.safetensors", stop=2)
     resumed = run("a.safetensors")
-    assert steps == [0, 1, 2, 2, 3]
+    assert steps == [0, 1, 2, 2, 3] and resumed.changed == ("cover",)
     assert resumed.path.read_bytes() == run("b.safetensors").path.read_bytes()
 
 
@@ -70,8 +77,42 @@ def test_lidar_alone_teaches_it_a_strange_camera(survey, tmp_path):
     strange = replace(
         survey, imagery=write(tmp_path / "washed.tif", image[[1, 2, 0]] // 3 + 120, transform), bands="rgb"
     )
-    scores = hedgemap.train(strange, None, tmp_path / "new.safetensors", training=Training(steps=20)).scores
-    assert (scores.f1_after > scores.f1_before + 0.1)[["woody", "building"]].all()
+    trained = hedgemap.train(strange, None, tmp_path / "new.safetensors", training=Training(steps=20))
+    scores = trained.scores
+    assert (scores.f1_after > scores.f1_before + 0.1)[["woody", "building", "hedgerow_lines"]].all()
+    assert knows_concepts(trained.path)
+
+
+def test_training_that_does_harm_is_undone(survey, tmp_path, monkeypatch):
+    def ruin(self, stage, network, *_):
+        for values in network.parameters():
+            values.data.zero_()
+
+    monkeypatch.setattr(fitting.Fitting, "_fit", ruin)
+    trained = hedgemap.train(survey, None, tmp_path / "new.safetensors")
+    assert trained.changed == () and trained.scores.f1_after.equals(trained.scores.f1_before)
+    assert trained.path.read_bytes() == BUNDLED_MODEL.read_bytes()
+
+
+def test_a_gain_in_cover_does_not_hide_a_loss_in_lines():
+    old, cover, both = (
+        pd.DataFrame({"f1": f1}, ["woody", "hedgerow_lines"]) for f1 in ([0.5, 0.8], [0.6, 0.8], [0.9, 0.7])
+    )
+    assert best_of({(): old, ("cover",): cover, ("cover", "lines"): both}, old) == ("cover",)
+
+
+def test_masked_pre_training_hides_most_patches_and_learns_to_restore_them():
+    image = np.broadcast_to(np.uint8([40, 200, 40]), (512, 512, 3)).copy()
+    flat = np.zeros((256, 256), np.uint8)
+    pool = Pool([Example(np.dstack([flat] * 3), flat, image, flat + np.float32(9), input_shares=(1, 0, 0))])
+    batches = MaskedBatches([(1, pool)], Schedule(8, 5e-3, settle_after=0, windows_per_step=1))
+    chips = batches[0]
+    shown = chips.planes[:, ::2, ::2].any(dim=3)
+    assert 0.15 < shown.float().mean() < 0.35 and not (chips.counted * shown[:, None]).any()
+    assert (chips.image[:, ::4, ::4][chips.counted[:, 0] > 0] == MID_GREY).all()
+    network = load_checkpoint(BUNDLED_MODEL)
+    before, losses = network.positions.clone(), list(Trainer(Restorer(network), batches, "cpu").run())
+    assert losses[-1] < 0.6 * losses[0] and not torch.equal(network.positions, before)
 
 
 def test_another_vit_learns_from_a_reviewers_corrections(survey, mapped, tmp_path):

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from torch import nn
@@ -14,6 +15,7 @@ from hedgemap.model.checkpoint import load_checkpoint, load_line_network, save_c
 from hedgemap.model.examples import Example, Pool
 from hedgemap.model.familiarity import familiar_directions
 from hedgemap.model.line_chips import LineExample, LinePool
+from hedgemap.model.masking import MaskedBatches, Restorer
 from hedgemap.model.network import pretrained_segmenter
 from hedgemap.model.training import CoverBatches, LineBatches, Schedule, Trainer
 from hedgemap.options import Training
@@ -39,6 +41,9 @@ class Fitting:
         if training.encoder:
             schedule = Schedule(training.steps or _NEW_NETWORK_STEPS, seed=training.seed)
         mixture = [(0.5, Pool(taught)), (0.5, Pool(rehearsed))]
+        if training.pretrain_steps:
+            masked = MaskedBatches(mixture, replace(schedule, steps=training.pretrain_steps, learning_rate=1e-3))
+            self._fit("Pre-training", Restorer(self.cover), masked, rehearsed)
         self._fit("Training", self.cover, CoverBatches(mixture, schedule), rehearsed)
         self.familiar.insert(0, familiar_directions(self.cover, mixture, _NEW_DIRECTIONS))
         return self._save()
@@ -48,12 +53,16 @@ class Fitting:
         self._fit("Training lines", self.lines, LineBatches(mixture, self._fine_tuning(2)), rehearsed)
         return self._save()
 
+    def undo_lines(self) -> None:
+        self.lines = load_line_network(self.base.path)
+        self._save()
+
     def _fine_tuning(self, windows_per_step: int) -> Schedule:
         steps, seed = self.training.steps or _FINE_TUNING_STEPS, self.training.seed
         return Schedule(steps, 6e-4, 0.3, settle_after=0, windows_per_step=windows_per_step, seed=seed)
 
     def _fit(self, stage: str, network: nn.Module, batches: CoverBatches | LineBatches, examples: Sequence) -> None:
-        digest = hashlib.sha256(f"{stage} {batches.schedule} {self.cover.architecture} {self.base.digest}".encode())
+        digest = hashlib.sha256(f"{stage} {batches.schedule} {self.training} {self.base.digest}".encode())
         for example in examples:
             for values in vars(example).values():
                 digest.update(values.tobytes() if isinstance(values, np.ndarray) else b"")

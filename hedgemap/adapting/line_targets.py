@@ -8,6 +8,7 @@ import pandas as pd
 
 from hedgemap.adapting.labels.label_set import LabelSet
 from hedgemap.adapting.scoring.agreement import Agreement
+from hedgemap.adapting.targets import SURE_NOT
 from hedgemap.classes import CERTAIN, UNKNOWN, LineClass
 from hedgemap.geometry.partition import inside
 from hedgemap.grid import Grid
@@ -39,6 +40,23 @@ def line_labels(labels: LabelSet, block: Grid, region: Region) -> np.ndarray:
     """Of the block and its context, in which they are unknown."""
     grid = with_context(block)
     return np.where(inside(region.within(block.box), grid)[..., None], labels.read_lines(grid), np.uint8(UNKNOWN))
+
+
+def lidar_line_labels(from_heights: LineReader, block: Grid, region: Region) -> np.ndarray:
+    """The same, from what the line network makes of the heights alone. It is too unsure of walls to teach them."""
+    seen, said = from_heights.read(block)
+    labels = np.where(said < SURE_NOT, 0, (said * (CERTAIN / 255)).round()).astype(np.uint8)
+    labels[~(seen.surveyed & inside(region.within(block.box), with_context(block)))] = UNKNOWN
+    labels[..., LineClass.wall] = UNKNOWN
+    return labels
+
+
+def with_heights(pictured: LineExample, block: Grid, from_heights: LineReader) -> LineExample:
+    """An example of imagery alone, shown instead with heights, so that the network does not forget those."""
+    seen = from_heights.cover.observe_lines(with_context(block))
+    assert seen.cover is not None
+    covers = {Shown(image, True): [seen.cover] for image in (False, True)}
+    return replace(pictured, covers=covers, height=seen.height.astype("f2"), relief=seen.relief.astype("f2"))
 
 
 def line_examples(

@@ -20,7 +20,7 @@ from hedgemap.sources.areas import Region
 from hedgemap.sources.delivery import Delivery
 from hedgemap.sources.heights import Heights
 
-_SURE, _SURE_NOT = 0.85 * 255, 0.1 * 255
+_SURE, SURE_NOT = 0.85 * 255, 0.1 * 255
 _EDGE_PIXELS = 3
 
 
@@ -33,7 +33,7 @@ def sure_labels(segmentation: Segmentation, grid: Grid) -> tuple[np.ndarray, np.
     """What a model is sure of."""
     *above, sources = segmentation.read_above(grid)
     odds = np.dstack(above)
-    labels = np.where(odds > _SURE, CERTAIN, np.where(odds < _SURE_NOT, 0, UNKNOWN)).astype(np.uint8)
+    labels = np.where(odds > _SURE, CERTAIN, np.where(odds < SURE_NOT, 0, UNKNOWN)).astype(np.uint8)
     labels[sources == 0] = UNKNOWN
     ground = segmentation.read_ground(grid.at(GROUND_PIXEL_M)).repeat(2, 1).repeat(2, 2)
     sure = (ground.max(axis=0) > _SURE) & (sources & Source.imagery.value > 0)

@@ -20,6 +20,7 @@ def train(
     encoder: Annotated[str | None, Option(metavar="NAME", help="Build a new network on this timm ViT.")] = None,
     depth: Annotated[int, Option(metavar="N", help="How many of that ViT's blocks to keep.")] = 5,
     steps: Annotated[int | None, Option(metavar="N", help="[default: 500, or 4000 with --encoder]")] = None,
+    pretrain_steps: Annotated[int, Option(metavar="N", help="First learn to restore hidden patches.")] = 0,
     credit: Annotated[list[str] | None, Option(metavar="TEXT", help="Whose data it is, kept in the model.")] = None,
     seed: o.Seed = 0,
     device: o.Device = "auto",
@@ -59,6 +60,7 @@ def train(
         )
     say(f"Trained on {trained.trained_blocks} blocks of {trained.block_m:g} m, scored on {trained.held_out_blocks}:")
     show_table(trained.scores)
+    say(f"Networks changed: {' and '.join(trained.changed) or 'none'}.")
     say(f"Wrote {output}")
 
 
