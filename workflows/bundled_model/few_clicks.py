@@ -6,6 +6,7 @@ ZONES is flair/train while choosing anything, and flair/test to report. The tria
 import argparse
 import time
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -156,9 +157,14 @@ def cleanup() -> Iterator[pd.DataFrame]:
     yield pd.DataFrame(rows).T
 
 
+@cache
+def embedded(zone: Path) -> Path:
+    return hedgemap.embed(survey_of(zone), folder / f"{zone.name}.tif", OVERWRITE, model=base)[0]
+
+
 def searching() -> Iterator[pd.DataFrame]:
     """All the zones are searched as one. Examples are random spots 3 m or more inside their class."""
-    files = [hedgemap.embed(survey_of(zone), folder / f"{zone.name}.tif", OVERWRITE, model=base)[0] for zone in zones]
+    files = [embedded(zone) for zone in zones]
     centres = GeoSeries(np.concatenate([patches.centres() for patches in Embeddings(files, None).blocks()]))
     classes, rng, rows = {zone: read(zone / "classes.tif")[0] for zone in zones}, np.random.default_rng(0), []
     for name, codes in SOUGHT.items():
@@ -191,7 +197,7 @@ def window_edges() -> Iterator[pd.DataFrame]:
     """The mean angle between neighbouring patches, by where they lie against the windows: 0 is across an edge."""
     steps = []
     for zone in zones:
-        with rasterio.open(hedgemap.embed(survey_of(zone), folder / "edges.tif", OVERWRITE, model=base)[0]) as raster:
+        with rasterio.open(embedded(zone)) as raster:
             vectors = unit_vectors(raster.read(masked=True).astype(float).filled(np.nan).T)
             column, row = (np.array([raster.bounds.left, -raster.bounds.top]) / PATCH_M).round().astype(int)
         for along, first in ((vectors, column), (vectors.swapaxes(0, 1), row)):
