@@ -23,6 +23,7 @@ from hedgemap.model.inputs import STRIDE_PIXELS
 from hedgemap.model.learners import features
 from hedgemap.model.learners.kriging import Sites
 from hedgemap.model.learners.learner import GROUND, network_odds
+from hedgemap.sources.areas import CONTEXT_M
 from hedgemap.sources.delivery import Delivery, Role
 
 MOST_PER_CLASS, MOST_EXAMPLES = 300, 2000
@@ -139,7 +140,8 @@ class Sampler:
 
     def _describe(self, stage: str, blocks: list[Grid], chosen: Sequence[np.ndarray]) -> tuple[Pixels, np.ndarray]:
         """The pixels with no labels, and whether the imagery shows each."""
-        near = self.delivery.only([block.box for block in blocks])
+        # Heights are checked against their open ground, of which a few windows may hold too little.
+        near = self.delivery.only([block.padded(CONTEXT_M).box for block in blocks])
         heights = elevation.prepare_heights(near, self.job.engine, self.job.settings)
         tasks = (
             DescribePixels(BlockInputs.at(block, near, heights, self.model), tuple(pixels.tolist()))
