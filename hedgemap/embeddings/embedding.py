@@ -75,11 +75,12 @@ def embed(
         def stages(delivery: Delivery) -> list[Location]:
             # Each place is seen through two sets of windows.
             segmenting_s = costs.map_cpu_s(delivery) - costs.vectorise_cpu_s(delivery) - costs.lidar_cpu_s(delivery)
+            job.engine.share_gpus(network.gpu_seats)
             job.engine.expect(costs.lidar_cpu_s(delivery) + 2 * segmenting_s)
             heights = elevation.prepare_heights(delivery, job.engine, job.settings)
             blocks = covering_blocks(Grid(delivery.crs, PIXEL_M), BLOCK_PIXELS, delivery.extent, delivery.region)
             tasks = (Embed(BlockInputs.at(staggered(block), delivery, heights, network), block) for block in blocks)
-            results = dict(zip(blocks, job.engine.run("Embedding", tasks, len(blocks)), strict=True))
+            results = dict(zip(blocks, job.engine.run("Embedding", tasks, len(blocks), on_gpu=True), strict=True))
             extent = Grid(delivery.crs, PATCH_M).covering(tuple(shapely.total_bounds(delivery.extent)))
             homes = {block.at(PATCH_M) & extent: block for block in blocks}
 

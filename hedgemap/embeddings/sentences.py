@@ -20,13 +20,14 @@ class SentenceEncoder:
             raise HedgemapError(
                 f'{parameter("text")} needs more packages. Add them in hedgemap\'s folder with: pip install ".[text]"'
             )
-        from onnxruntime import InferenceSession
         from tokenizers import Tokenizer
+
+        from hedgemap.model.onnx_runner import open_session
 
         tokens, weights = (Path(folder, name).expanduser() if folder else _downloaded(name) for name in FILES)
         try:
             self.tokenizer = Tokenizer.from_file(tokens).compile()
-            self.session = InferenceSession(weights, providers=["CPUExecutionProvider"])
+            self.session = open_session(weights)
         except Exception:  # Neither library has a class for its errors.
             raise InputError(
                 f"{tokens.parent} does not hold a sentence encoder. "

@@ -10,7 +10,7 @@ _SEGMENTING_CPU_S_PER_KM2 = 1.8
 _DRAWING_CPU_S_PER_KM2 = 1.6
 _CPU_S_PER_POINT = 5e-7
 _WORK_MB_PER_KM2 = 20
-_POINT_WORK_MB_PER_KM2 = 25
+_POINT_WORK_MB_PER_KM2 = 32
 
 
 def covered_km2(delivery: Delivery) -> float:

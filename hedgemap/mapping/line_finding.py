@@ -20,8 +20,8 @@ from hedgemap.sources.areas import CONTEXT_M
 from hedgemap.sources.delivery import Delivery
 
 BLOCK_PIXELS = 1024
-_REACH_M = 96
-"""With so much context, the edges of blocks do not show."""
+_REACH_M = 128
+"""How far the network sees. With so much context, the edges of blocks do not show."""
 _BEYOND_DATA_M = 32
 
 
