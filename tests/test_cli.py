@@ -79,6 +79,22 @@ def test_a_sample_with_nothing_to_look_at_says_so(tmp_path, monkeypatch, with_he
     assert ("no imagery or heights" in said) != with_heights
 
 
+@pytest.mark.parametrize(("option", "companions"), [("--dsm", {"--survey", "--lidar"}), ("--scheduler", {"--work"})])
+def test_options_for_one_idea_go_together(option, companions):
+    commands = get_command(app).commands
+    options = {name: {flag for one in command.params for flag in one.opts} for name, command in commands.items()}
+    assert option in options["map"]
+    assert [name for name, flags in options.items() if option in flags and not companions <= flags] == []
+
+
+def test_evaluate_leaves_its_default_tolerance_to_the_library(monkeypatch):
+    """It depends on what the map was made from."""
+    given = {}
+    monkeypatch.setattr("hedgemap.evaluate", lambda *_, **more: sys.exit(given.update(more)))
+    CliRunner().invoke(app, ["evaluate", "a.gpkg", "--reference", "b.gpkg"])
+    assert given["tolerance"] is None
+
+
 def test_vectorise_shows_progress_and_totals(tmp_path):
     write(tmp_path / "[red].tif", *burn([posed(rectangle(100, 100))]))
     result = hedgemap("vectorise", "--woody", "[red].tif", "-o", "[b].gpkg", "--tile-size", "97", cwd=tmp_path)

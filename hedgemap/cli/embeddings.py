@@ -16,6 +16,7 @@ def embed(
     output: Annotated[Path, Option("--output", "-o", metavar="OUT.tif", help="The raster to write.")],
     model: o.Model = None,
     device: o.Device = "auto",
+    fetched: o.Fetched = None,
     imagery: o.Imagery = None,
     bands: o.Bands = None,
     lidar: o.Lidar = None,
@@ -31,10 +32,11 @@ def embed(
     settings: o.Settings = None,
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
+    work: o.Work = None,
     skip_unreadable: o.SkipUnreadable = False,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Describe each 8 m patch as a vector, so that places and years can be compared."""
+    """Describe each 8 m patch of land as a vector."""
     from hedgemap.cli.display import say
 
     with o.running(context) as options:
@@ -47,7 +49,7 @@ def similar(
     embeddings: Annotated[list[str], Argument(metavar="EMBEDDINGS...", help="Rasters from embed, or made elsewhere.")],
     output: o.Output,
     like: Annotated[Path | None, Option(metavar="FILE", help="Points or polygons on what you are looking for.")] = None,
-    unlike: Annotated[Path | None, Option(metavar="FILE", help="The same on what you are not.")] = None,
+    unlike: Annotated[Path | None, Option(metavar="FILE", help="Points or polygons on what you are not.")] = None,
     text: Annotated[str | None, Option(metavar="WORDS", help='What you are looking for, such as "pond".')] = None,
     text_encoder: Annotated[
         Path | None, Option(metavar="DIR", help="A copy of the sentence encoder, in place of a download.")
@@ -57,7 +59,7 @@ def similar(
     input_crs: o.InputCrs = None,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Find the places that are most like some examples, or a description."""
+    """Find places that are like some examples, or a description."""
     from hedgemap.cli.display import say
 
     matches = hedgemap.similar(
@@ -82,7 +84,9 @@ def fingerprint(
         list[str], Argument(metavar="EMBEDDINGS...", help="A file or folder for each survey, oldest first.")
     ],
     output: o.TableOutput = None,
-    plot: Annotated[Path | None, Option(metavar="OUT.png", help="Plot the zones, with chips of any --imagery.")] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="OUT.png", help="Plot the zones, with pictures from any --imagery.")
+    ] = None,
     layout: Annotated[str, Option(metavar="NAME", help="pca or tsne.")] = "pca",
     zones: o.Zones = None,
     zone_field: o.ZoneField = None,
@@ -91,7 +95,7 @@ def fingerprint(
     imagery: o.Imagery = None,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Say what each zone is like, how varied it is, which zones it resembles, and how it has moved."""
+    """Compare zones with each other, and from year to year."""
     from hedgemap.cli.display import say, show_table
 
     table = hedgemap.fingerprint(

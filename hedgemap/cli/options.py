@@ -35,7 +35,7 @@ LineWidth = Annotated[float | None, Option(metavar="METRES", help="The width of 
 Zones = Annotated[Path | None, Option(metavar="FILE", help="Take each of these polygons as a zone.")]
 ZoneField = Annotated[str | None, Option(metavar="NAME", help="The field that names the zones.")]
 Grid = Annotated[float | None, Option(metavar="METRES", help="Take each square of this side as a zone.")]
-Aoi = Annotated[Path | None, Option(metavar="FILE", help="Map only inside these polygons.")]
+Aoi = Annotated[Path | None, Option(metavar="FILE", help="Work only inside these polygons.")]
 Exclude = Annotated[Path | None, Option(metavar="FILE", help="Leave out these polygons.")]
 Crs = Annotated[str | None, Option("--crs", metavar="CRS", help="The output's coordinate system, e.g. EPSG:27700.")]
 InputCrs = Annotated[str | None, Option(metavar="CRS", help="The coordinate system of files that carry none.")]

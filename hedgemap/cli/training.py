@@ -19,11 +19,14 @@ def train(
     model: o.Model = None,
     encoder: Annotated[str | None, Option(metavar="NAME", help="Build a new network on this timm ViT.")] = None,
     depth: Annotated[int, Option(metavar="N", help="How many of that ViT's blocks to keep.")] = 5,
-    steps: Annotated[int | None, Option(metavar="N", help="[default: 500, or 4000 with --encoder]")] = None,
-    pretrain_steps: Annotated[int, Option(metavar="N", help="First learn to restore hidden patches.")] = 0,
+    steps: Annotated[
+        int | None, Option(metavar="N", help="Batches to train on. [default: 500, or 4000 with --encoder]")
+    ] = None,
+    pretrain_steps: Annotated[int, Option(metavar="N", help="Batches of masked pre-training to do first.")] = 0,
     credit: Annotated[list[str] | None, Option(metavar="TEXT", help="Whose data it is, kept in the model.")] = None,
     seed: o.Seed = 0,
     device: o.Device = "auto",
+    fetched: o.Fetched = None,
     imagery: o.Imagery = None,
     bands: o.Bands = None,
     lidar: o.Lidar = None,
@@ -42,10 +45,14 @@ def train(
     settings: o.Settings = None,
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
+    work: o.Work = None,
     skip_unreadable: o.SkipUnreadable = False,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Fine-tune the network on labels or, with none, on what the LiDAR says of the imagery."""
+    """Fine-tune the networks, with or without labels.
+
+    With none, the LiDAR teaches them to read the imagery.
+    """
     from hedgemap.cli.display import say, show_table
 
     with o.running(context) as options:
@@ -79,6 +86,7 @@ def learn(
     proposals: Annotated[int, Option(metavar="N", help="How many places to propose.")] = 20,
     seed: o.Seed = 0,
     device: o.Device = "auto",
+    fetched: o.Fetched = None,
     imagery: o.Imagery = None,
     bands: o.Bands = None,
     lidar: o.Lidar = None,
@@ -90,15 +98,21 @@ def learn(
     classes: o.Classes = None,
     class_field: o.ClassField = None,
     line_width: o.LineWidth = None,
+    aoi: o.Aoi = None,
+    exclude: o.Exclude = None,
     crs: o.Crs = None,
     input_crs: o.InputCrs = None,
     settings: o.Settings = None,
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
+    work: o.Work = None,
     skip_unreadable: o.SkipUnreadable = False,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Make a better model from a few labelled points or polygons, with classes of your own if you like."""
+    """Make a better model from a few labelled points or shapes.
+
+    The labels may add ground classes of your own.
+    """
     from hedgemap.cli.display import say, show_table
 
     with o.running(context) as options:
@@ -134,11 +148,15 @@ def learn(
 def evaluate(
     context: Context,
     reference: Annotated[list[str], Option(metavar="P", help="Shapes with a class, a class raster, or an inventory.")],
-    inventory: Annotated[Path | None, Argument(metavar="[INVENTORY]", help="Or give a survey to be mapped.")] = None,
+    inventory: Annotated[Path | None, Argument(metavar="[INVENTORY]", help="Without one, give a survey.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="OUT.png", help="Draw the errors.")] = None,
-    tolerance: Annotated[float, Option(metavar="METRES", help="How near a line must be to count.")] = 4,
+    tolerance: Annotated[
+        float | None,
+        Option(metavar="METRES", help="How near a line must be to count. [default: 4, or 5 from imagery alone]"),
+    ] = None,
     model: o.Model = None,
     device: o.Device = "auto",
+    fetched: o.Fetched = None,
     imagery: o.Imagery = None,
     bands: o.Bands = None,
     lidar: o.Lidar = None,
@@ -157,10 +175,11 @@ def evaluate(
     settings: o.Settings = None,
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
+    work: o.Work = None,
     skip_unreadable: o.SkipUnreadable = False,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Score an inventory, or a model on a survey, against a reference."""
+    """Score an inventory or a model against a reference."""
     from hedgemap.cli.display import say, show_table
 
     if inventory and (o.any_given(hedgemap.Survey, context) or any((model, aoi, exclude, crs, settings))):
