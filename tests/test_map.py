@@ -172,7 +172,9 @@ def test_woodford(data, tmp_path):
     built = geopandas.read_file(data / "woodford/labels.geojson").query("role == 'built'").union_all()
     in_fields = hedgerows[~hedgerows.dwithin(built, 50)]
     assert np.average(in_fields.among_buildings, weights=in_fields.length) < 0.03
-    assert hedgerows.cx[west + 1100 :, : north - 900].among_buildings.mean() > 0.7
+    suburb = hedgerows.cx[west + 1100 :, : north - 900]
+    assert suburb.length[~suburb.among_buildings].sum() <= 0.3 * suburb.length.sum()
+    assert hedgerows.length[hedgerows.among_buildings].sum() > 300
     factory = shapely.box(west + 200, north - 240, west + 380, north - 180)
     assert woody.intersection(factory).area.sum() == 0
     assert result["buildings"].intersection(factory).area.sum() > 0.95 * factory.area
