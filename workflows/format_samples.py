@@ -75,6 +75,10 @@ model = hedgemap.learn(
     survey, scratch / "clicks.gpkg", folder / "model.safetensors", model=scratch / "network.safetensors"
 ).path
 
+_, preview = hedgemap.embed(survey, folder / "embeddings.tif", model=model)
+preview.unlink()
+partitioned = hedgemap.map(write_survey(scratch, 160, seed=3), folder / "partitioned").path
+
 mapped = hedgemap.summarise(hedgemap.map(survey, scratch / "mapped.gpkg", model=model).path)
 expected = {
     "rows": {
@@ -83,6 +87,7 @@ expected = {
         if kind
     },
     "totals": hedgemap.summarise(inventory).filter(["hedgerow_m", "farmland_ha", "linear_woody_ha"]).iloc[0].to_dict(),
+    "partitioned_hedgerow_m": hedgemap.summarise(partitioned).hedgerow_m.iloc[0],
     "overall_accuracy": hedgemap.audit_estimate(inventory).overall.value,
     "mapped": mapped.filter(["orchard_ha", "farmland_ha"]).iloc[0].to_dict()
     | {"canopy_ha": mapped.filter(["woodland_ha", "linear_woody_ha", "woody_patch_ha"]).sum(axis=None)},

@@ -5,12 +5,15 @@ import torch
 from segmentation_models_pytorch.base.modules import Conv2dReLU
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_eval
 
 from hedgemap.classes import LineClass
 from hedgemap.model.line_inputs import LINE_PLANE_COUNT
 
 _ENCODER = "resnet18.tv_in1k"
 _USUAL_LOGIT = -3.0
+_STEM_PLANES = 8
+"""Six begin with the filters that were pretrained on colour. Integer convolutions are fastest on fours."""
 
 
 class LineNetwork(nn.Module):
@@ -21,9 +24,10 @@ class LineNetwork(nn.Module):
         resnet = timm.create_model(_ENCODER, pretrained=pretrained)
         self.fine = Conv2dReLU(3 + LINE_PLANE_COUNT, 16, kernel_size=3, padding=1)
         self.from_fine = nn.Conv2d(16, 64, 2, 2, bias=False)
-        stem = nn.Conv2d(6, 64, 7, 2, 3, bias=False)
-        stem.weight.data = resnet.get_parameter("conv1.weight").data.repeat(1, 2, 1, 1)
-        stages = {name: resnet.get_submodule(name) for name in ("bn1", "layer1", "layer2", "layer3")}
+        colour = fuse_conv_bn_eval(resnet.eval().get_submodule("conv1"), resnet.get_submodule("bn1"))  # type: ignore[arg-type, type-var]
+        stem = nn.Conv2d(_STEM_PLANES, 64, 7, 2, 3)
+        stem.weight.data[:, :6], stem.bias = colour.weight.data.repeat(1, 2, 1, 1), colour.bias
+        stages = {name: resnet.get_submodule(name) for name in ("layer1", "layer2", "layer3")}
         self.encoder = nn.ModuleDict({"stem": stem, **stages})
         self.lateral = nn.ModuleList(nn.Conv2d(*sizes, 1) for sizes in ((256, 96), (128, 96), (64, 64), (64, 32)))
         self.decoder = nn.ModuleList(
@@ -35,7 +39,7 @@ class LineNetwork(nn.Module):
     def forward(self, image: Tensor, planes: Tensor) -> Tensor:
         inputs = torch.cat([(image.to(planes.dtype) - 128) / 48, planes], dim=3).permute(0, 3, 1, 2)
         fine = self.fine(inputs)
-        stages = [self.encoder["bn1"](self.encoder["stem"](inputs[:, :6]) + self.from_fine(fine)).relu_()]
+        stages = [(self.encoder["stem"](inputs[:, :_STEM_PLANES]) + self.from_fine(fine)).relu_()]
         stages.append(self.encoder["layer1"](functional.max_pool2d(stages[0], 3, 2, 1)))
         for name in ("layer2", "layer3"):
             stages.append(self.encoder[name](stages[-1]))

@@ -1,6 +1,7 @@
 """Examples of cover from green land: model-labelled areas and lines, OpenStreetMap's outlines, and real LiDAR."""
 
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -19,46 +20,62 @@ _SURE_GROUND = {
     "water": Ground.water,
     "paved": Ground.sealed,
     "roof": Ground.sealed,
+    "lawn": Ground.other_vegetation,
+    "bare": Ground.bare,
 }
+_SPREAD_INSETS_M = {"field": 1, "lawn": 1, "paved": 2, "roof": 2, "wood": 4}
+"""How far inside its spread answer each role is sure. Water is left out, since a smooth field can be taken for it."""
 _STREETS = ("primary", "secondary", "tertiary", "residential", "unclassified", "primary_link", "taxiway")
 
 
-def picture_example(place: Place, teacher: Teacher, embedding: np.ndarray) -> Example:
-    """The labels were drawn inside the true edges, so those come from the earlier network."""
+def sure_samples(place: Place, teacher: Teacher) -> dict[str, np.ndarray]:
+    """By role, the pixels that are labelled, or that OpenStreetMap and the earlier network agree on."""
     sure = {role: place.labelled(role) for role in (*_SURE_GROUND, "shadow")}
     for material, boxes in REGIONS["imagery"].get(place.name, {}).items():
         for box in boxes:
             sure[_BOXED[material]][box_window(box, place.grid.pixel_m)] = True
-    earlier = teacher(place.name, place.image)
-    seems_woody, seems_roof = earlier.above[0] / np.float32(255), earlier.above[2] / np.float32(255)
-    footprints = place.on_open_street_map("buildings")
-    sure["roof"] |= _shrunk(footprints, 1) & (seems_woody < 0.7)
+    seems_woody = teacher(place.name, place.image).above[0] / np.float32(255)
+    footprints, mapped = place.on_open_street_map("buildings"), partial(place.on_open_street_map, "cover")
     streets = place.on_open_street_map("roads", *_STREETS, grown_m=1.5) & ~footprints
-    sure["paved"] |= (streets | _shrunk(place.on_open_street_map("cover", "parking"), 3)) & (seems_woody < 0.3)
-    sure["water"] |= _shrunk(place.on_open_street_map("cover", "water"), 4) & (seems_woody < 0.5)
-    sure["wood"] |= _shrunk(place.on_open_street_map("cover", "wood", "forest"), 10) & (seems_woody > 0.3)
+    sure["roof"] |= _shrunk(footprints, 1) & (seems_woody < 0.7)
+    sure["paved"] |= (streets | _shrunk(mapped("parking"), 3)) & (seems_woody < 0.3)
+    sure["water"] |= _shrunk(mapped("water"), 4) & (seems_woody < 0.5)
+    sure["wood"] |= _shrunk(mapped("wood", "forest"), 10) & (seems_woody > 0.3)
+    sure["lawn"] |= _shrunk(mapped("pitch", "park", "village_green"), 3) & _is_green(place.image) & (seems_woody < 0.2)
+    return sure
+
+
+def picture_example(place: Place, teacher: Teacher, spread: dict[str, np.ndarray], embedding: np.ndarray) -> Example:
+    """The samples were drawn inside the true edges, and `spread` runs over them: edges are the earlier network's."""
+    sure, earlier = sure_samples(place, teacher), teacher(place.name, place.image)
+    seems_woody, seems_roof = earlier.above[0] / np.float32(255), earlier.above[2] / np.float32(255)
+    footprints, anything = place.on_open_street_map("buildings"), np.any(list(sure.values()), axis=0)
+    countryside = _countryside(place) & ~_grown(footprints, 5)
+    by_line = place.labelled("hedge", "tree_line", "low", grown_m=2.5)
+    in_shade = _is_as_dark_as(sure["shadow"], place.image)
+    for role, inset_m in _SPREAD_INSETS_M.items():
+        sure[role] |= (
+            _shrunk(spread[role] > 0.85, inset_m) & ~anything & ~by_line & (role == "wood" or seems_woody < 0.6)
+        )
+    sure["shadow"] |= (spread["shadow"] > 0.6) & in_shade & ~anything & ~place.labelled("hedge", "tree_line", grown_m=1)
+    anything = np.any(list(sure.values()), axis=0)
 
     labels = np.full((3, *place.grid.shape), UNKNOWN, np.uint8)
     woody, wall, building = labels
-    anything, countryside = np.any(list(sure.values()), axis=0), _countryside(place) & ~_grown(footprints, 5)
-    by_line = place.labelled("hedge", "tree_line", "low", grown_m=2.5)
     # The earlier network places sunlit edges well, though it takes shadows for canopy and misses thin hedges.
-    in_shade = _is_as_dark_as(sure["shadow"], place.image)
     sunlit = (seems_woody > 0.6) & ~in_shade
     cast_shadow = in_shade & ~_shrunk(_grown(sunlit, 4), 3) & _grown(seems_woody < 0.3, 8)
-    woody[(((seems_woody < 0.4) | cast_shadow) & ~by_line) | anything] = 0
-    woody[(sunlit & _shrunk(seems_woody > 0.6, 1) & ~anything) | sure["wood"]] = CERTAIN
+    is_open = (seems_woody < 0.5) | cast_shadow | ((spread["wood"] < 0.3) & countryside)
+    woody[(is_open & ~by_line) | anything] = 0
+    woody[(sunlit & _shrunk(seems_woody > 0.6, 1) & ~anything & ~is_open) | sure["wood"]] = CERTAIN
     woody[place.labelled("hedge", "tree_line", grown_m=1) & (seems_woody > 0.2) & ~anything] = CERTAIN
-    woody[_grown(sure["wood"], 15) & ~anything & (seems_woody < 0.4) & (seems_woody > 0.1)] = UNKNOWN
-    building[anything | countryside | streets | (_grown(footprints, 6) & ~_grown(footprints, 2))] = 0
-    building[_shrunk(seems_roof < 0.03, 4) & ~_grown(footprints, 2)] = 0
+    woody[(spread["wood"] > 0.85) & ~anything & ~in_shade & ~_grown(seems_woody > 0.5, 3)] = UNKNOWN
+    building[anything | countryside | (_grown(footprints, 6) & ~_grown(footprints, 2))] = 0
+    building[(_shrunk(seems_roof < 0.03, 4) | (spread["roof"] < 0.3)) & ~_grown(footprints, 2)] = 0
     building[sure["roof"]] = CERTAIN
     wall[~place.labelled("low", grown_m=4) & (anything | countryside)] = 0
 
     ground = _garden_ground(place, earlier.ground, seems_woody, seems_roof)
-    ground[_shrunk(place.on_open_street_map("cover", "pitch", "park", "village_green"), 3) & _is_green(place.image)] = (
-        Ground.other_vegetation
-    )
     for role, code in _SURE_GROUND.items():
         ground[sure[role]] = code
     # A shadow hides the ground, which is taken to be the nearest dry ground that is known.
@@ -69,9 +86,9 @@ def picture_example(place: Place, teacher: Teacher, embedding: np.ndarray) -> Ex
     return Example(np.dstack(labels), ground, place.image, seen=place.seen, embedding=embedding)
 
 
-def around_shadows(example: Example, place: Place) -> Example:
-    """Shadows are labelled as the open ground that they lie on, so they are not drawn as a rare class would be."""
-    far = ~place.labelled("shadow", grown_m=10)
+def around(example: Example, near: np.ndarray) -> Example:
+    """Labelled only within 10 m of some pixels, so that those are drawn often."""
+    far = ~_grown(near, 10)
     above_ground = np.where(far[..., None], np.uint8(UNKNOWN), example.above_ground)
     return replace(example, above_ground=above_ground, ground=np.where(far, np.uint8(UNKNOWN), example.ground))
 

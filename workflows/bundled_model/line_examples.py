@@ -21,6 +21,7 @@ from places import Place
 from rasters import IMAGE_PIXEL_M, read, resample
 from teacher import Teacher
 
+_BELT_PIXELS = 11
 _TREE_M, _SCRUB_M = 6, 4
 """Canopy whose tops are between these is left unlabelled."""
 
@@ -42,11 +43,24 @@ def place_example(place: Place, teachers: Sequence[Teacher]) -> LineExample:
         ignored=shapes("ignore"),
     ).labels(grid)
     example = _example(place.name, labels, place, teachers)
+    _widen_in_belts(labels[..., LineClass.hedgerow], next(iter(example.covers.values()))[-1][..., 0] > 127)
     if place.height is None:
         # In a picture, a low line may be no more than rough grass.
         labels[labels[..., LineClass.low] == CERTAIN, LineClass.hedgerow] = UNKNOWN
         labels[place.labelled("wood", "tree_line", grown_m=2)[::2, ::2], LineClass.trees] = CERTAIN
     return example
+
+
+def _widen_in_belts(band: np.ndarray, canopy: np.ndarray) -> None:
+    """A belt's middle was drawn only to a few metres. Taught a narrow band, the network would be sure of none."""
+
+    def disc(side: int) -> np.ndarray:
+        return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
+
+    lines, solid = band * (band != UNKNOWN), cv2.morphologyEx(canopy.view(np.uint8), cv2.MORPH_CLOSE, disc(3))
+    between_two = cv2.morphologyEx(lines, cv2.MORPH_BLACKHAT, disc(9)) > CERTAIN / 2
+    in_belt = (cv2.morphologyEx(solid, cv2.MORPH_OPEN, disc(_BELT_PIXELS)) > 0) & ~between_two & (band != UNKNOWN)
+    band[in_belt] = cv2.dilate(lines, disc(5))[in_belt]
 
 
 def simulated_line_example(name: str, scene: Example, layout: Layout, teachers: Sequence[Teacher]) -> LineExample:

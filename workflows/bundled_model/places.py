@@ -6,6 +6,7 @@ from pathlib import Path
 
 import geopandas
 import numpy as np
+import pandas as pd
 import rasterio
 import shapely
 from geopandas import GeoDataFrame
@@ -18,6 +19,9 @@ from rasters import IMAGE_PIXEL_M, read, resample
 
 HELD_OUT_SOUTH_OF = 5_322_000
 """The northing below which Châteaugiron is development land."""
+MORE_LABELS = Path(__file__).with_name("labels.csv")
+"""Model-labelled by eye on the training pictures, in their own coordinates. The roles are those of the data's labels,
+with `lawn` and `bare`. A line or point with a width stands for a strip or a disc."""
 _OSM = {"cz_": "pardubice", "fr_": "chateaugiron", "nt": "lothian"}
 """By the start of a place's name."""
 
@@ -88,4 +92,13 @@ def _place(data: Path, name: str, labels: Path, picture: Path | None = None, hei
         grid = Grid(str(raster.crs), 0.5, 0, 0, int(shape[1]), int(shape[0]), (raster.bounds.left, raster.bounds.top))
     shapes = geopandas.read_file(labels)
     osm = next((data / f"osm/{file}.gpkg" for start, file in _OSM.items() if name.startswith(start)), None)
-    return Place(name, grid, shapes[shapes.intersects(grid.box)], osm=osm, **sources)
+    shapes = pd.concat([shapes[shapes.intersects(grid.box)], _more_labels(name).set_crs(shapes.crs)], ignore_index=True)
+    return Place(name, grid, shapes, osm=osm, **sources)
+
+
+def _more_labels(name: str) -> GeoDataFrame:
+    rows = pd.read_csv(MORE_LABELS).query("place == @name")
+    shapes, radii_m = shapely.from_wkt(rows.wkt.to_numpy(object)), rows.width_m.to_numpy() / 2
+    strips = shapely.buffer(shapes, radii_m, cap_style="flat")
+    widened = np.where(shapely.is_empty(strips), shapely.buffer(shapes, radii_m), strips)
+    return GeoDataFrame(rows[["role"]], geometry=shapely.make_valid(np.where(np.isnan(radii_m), shapes, widened)))

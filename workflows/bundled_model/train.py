@@ -1,7 +1,8 @@
-"""Trains the bundled model on from an earlier one:  python workflows/bundled_model/train.py DATA FOLDER EARLIER
+"""Trains the bundled model further:  python workflows/bundled_model/train.py DATA FOLDER FIRST_RELEASE
 
-The cover network goes first. The line network then learns to read both the earlier cover and the new, so that it
-serves older models too. An interrupted run resumes. Only data marked for training is read.
+FIRST_RELEASE is the model of 0.1.0, which places the edges of canopy in pictures. The cover network goes first. The
+line network then learns to read both that model's cover and the new, so that it serves older models too. The new model
+is left in FOLDER, and its int8 graphs in the package. An interrupted run resumes. It reads only training data.
 """
 
 import argparse
@@ -18,22 +19,27 @@ from clouds import cloud_examples
 from dino import dino_views
 from drawn_masks import drawn_example
 from flair import flair_example, repainted, rescanned
-from green import around_shadows, lidar_example, picture_example
+from green import around, lidar_example, picture_example, sure_samples
 from hedgemap.classes import LineClass
-from hedgemap.model.card import line_network_file
+from hedgemap.model.card import BUNDLED_MODEL, Network
 from hedgemap.model.checkpoint import load_checkpoint, load_line_network, save_checkpoint
+from hedgemap.model.chips import plain_chip
 from hedgemap.model.devices import choose_device
 from hedgemap.model.examples import Pool
 from hedgemap.model.familiarity import familiar_directions
 from hedgemap.model.inference import LinePredictor
-from hedgemap.model.line_chips import LineExample, LinePool
+from hedgemap.model.inputs import WINDOW_PIXELS
+from hedgemap.model.line_chips import LineExample, LinePool, cut_line_chip
 from hedgemap.model.line_network import LineNetwork
 from hedgemap.model.torch_runner import TorchRunner
 from hedgemap.model.training import CoverBatches, LineBatches, LineMixture, Mixture, Schedule, Trainer
 from line_examples import flair_growth_example, place_example, simulated_line_example, with_errors
 from nispen import nispen_example
+from painted import painted_examples
 from places import Place, training_places
+from quantising import quantise
 from simulated import simulated_examples
+from spreading import SampleBatches, sample_codes, spread, with_cover_head
 from teacher import Teacher
 
 CREDITS = [
@@ -47,10 +53,14 @@ CREDITS = [
     "Orthophotos: USDA NAIP",
     "Outlines: © OpenStreetMap contributors, ODbL",
 ]
-COVER = Schedule(12_500, learning_rate=1.5e-3, pretrained_share=0.2, seed=3)
-FIRST_LINES = Schedule(7000, learning_rate=2e-3, pretrained_share=0.4, settle_after=0.9, windows_per_step=3)
-LINES = replace(FIRST_LINES, steps=14_000, learning_rate=1.6e-3, seed=1)
-SCENES, DRAWINGS = range(1000, 1200), range(700, 1100)
+SPREADING = Schedule(2500, pretrained_share=0.4)
+COVER = Schedule(8500, learning_rate=1.4e-3, pretrained_share=0.25, seed=5)
+LINES = Schedule(6000, learning_rate=8e-4, pretrained_share=0.4, settle_after=0.85, windows_per_step=3, seed=6)
+NEW_SHARE = 0.6
+"""The new line weights are averaged with the old, which does better on unseen land than either."""
+SETTLING = replace(LINES, steps=1250, learning_rate=2e-4, settle_after=0, seed=7)
+"""A last run with more of the drawn masks, which makes their lines exact again."""
+SCENES, DRAWINGS = range(1000, 1200), range(700, 1200)
 CALIBRATION = 0.7
 """Added to the logit of a hedgerow. On land that it has not seen, the network is less sure than it is right."""
 REPORT_EVERY = 250
@@ -67,46 +77,57 @@ def embeddings(images: dict[str, np.ndarray], teacher: Teacher, folder: Path) ->
     return {name: (view @ turn).astype(np.float16) for name, view in views.items()}
 
 
-def cover_mixture(data: Path, folder: Path, places: list[Place], teacher: Teacher) -> Mixture:
+def spreader(places: list[Place], teacher: Teacher, lines: LineNetwork, folder: Path, device: str) -> LineNetwork:
+    samples = [sample_codes(place, sure_samples(place, teacher)) for place in places if place.image is not None]
+    network = with_cover_head(copy.deepcopy(lines))
+    train(Trainer(network, SampleBatches(samples, SPREADING), device), folder / "spreading.state")
+    return network.cpu()
+
+
+def cover_mixture(data: Path, folder: Path, places: list[Place], teacher: Teacher, spreading: LineNetwork) -> Mixture:
     zones = {f"train{zone.name}": flair_example(zone) for zone in sorted(data.glob("flair/train/*"))}
     images = {place.name: place.image for place in places if place.image is not None}
     views = embeddings(images | {name: example.image for name, example in zones.items()}, teacher, folder)
     flair = [replace(example, embedding=views[name]) for name, example in zones.items()]
-    pictures = [(picture_example(place, teacher, views[place.name]), place) for place in places if place.height is None]
+    pictures = [
+        (picture_example(place, teacher, spread(spreading, place), views[place.name]), place)
+        for place in places
+        if place.height is None
+    ]
     rng = np.random.default_rng(SCENES.start)
     shares = [
-        (0.15, [example for example, _ in simulated_examples(SCENES, data, folder)]),
-        (0.27, flair),
-        (0.06, [rescanned(repainted(example, rng), rng) for example in flair * 2]),
-        (0.06, [nispen_example(data / "nispen")]),
+        (0.14, [example for example, _ in simulated_examples(SCENES, data, folder)]),
+        (0.26, flair),
+        (0.04, [rescanned(repainted(example, rng), rng) for example in flair * 2]),
+        (0.05, [nispen_example(data / "nispen")]),
         (0.01, cloud_examples(data)),
-        (0.22, [example for example, _ in pictures]),
-        (0.05, [around_shadows(*picture) for picture in pictures]),
-        (0.10, [lidar_example(place, teacher) for place in places if place.name.startswith("nt")]),
+        (0.17, [example for example, _ in pictures]),
+        (0.12, [around(example, place.labelled("shadow", "paved", "water", "roof")) for example, place in pictures]),
+        (0.04, [painted for example, _ in pictures for painted in painted_examples(example, 14, rng)]),
+        (0.09, [lidar_example(place, teacher) for place in places if place.name.startswith("nt")]),
         (0.08, [lidar_example(place, teacher, views[place.name]) for place in places if place.name == "frankfort"]),
     ]
     return [(share, Pool(examples)) for share, examples in shares]
 
 
 def line_mixture(
-    data: Path, folder: Path, places: list[Place], teachers: list[Teacher], earlier: LinePredictor | None
+    data: Path, folder: Path, places: list[Place], teachers: list[Teacher], earlier: LinePredictor
 ) -> LineMixture:
-    """Land on which an `earlier` line network errs is drawn more often."""
+    """Land on which the `earlier` line network errs is drawn more often."""
 
     def real(*prefixes: str) -> list[LineExample]:
-        examples = [place_example(place, teachers) for place in places if place.name.startswith(prefixes)]
-        return [with_errors(example, earlier) for example in examples] if earlier else examples
+        return [with_errors(place_example(one, teachers), earlier) for one in places if one.name.startswith(prefixes)]
 
     scenes = enumerate(simulated_examples(SCENES, data, folder))
     shares = [
-        (0.26, real("nt")),
+        (0.24, real("nt")),
         (0.16, real("nispen")),
-        (0.05, real("frankfort")),
-        (0.10, real("midwest")),
+        (0.04, real("frankfort")),
+        (0.11, real("midwest")),
         (0.21, real("ch_", "cz_", "de_", "fr_")),
-        (0.07, [simulated_line_example(f"sim{n}", *scene, [teachers[n % len(teachers)]]) for n, scene in scenes]),
-        (0.135, [drawn_example(seed) for seed in DRAWINGS]),
+        (0.07, [simulated_line_example(f"sim{n}", *scene, [teachers[n % 2]]) for n, scene in scenes]),
         (0.015, [flair_growth_example(zone, teachers[:1]) for zone in sorted(data.glob("flair/train/*"))]),
+        (0.20, [with_errors(drawn_example(seed), earlier) for seed in DRAWINGS]),
     ]
     return [(share, LinePool(examples)) for share, examples in shares]
 
@@ -123,36 +144,40 @@ def train(trainer: Trainer, state: Path) -> None:
             trainer.save(state)
 
 
-def main(data: Path, folder: Path, earlier: Path, device: str) -> None:
+def main(data: Path, folder: Path, first_release: Path, device: str) -> None:
     folder.mkdir(exist_ok=True)
     torch.manual_seed(0)
-    places, teachers = list(training_places(data, folder)), [Teacher(earlier, folder, device)]
-    has_lines = line_network_file(earlier) == earlier
-    cover, lines = load_checkpoint(earlier), load_line_network(earlier) if has_lines else LineNetwork(pretrained=True)
+    places, first, rng = (
+        list(training_places(data, folder)),
+        Teacher(first_release, folder, device),
+        np.random.default_rng(0),
+    )
+    cover, lines = load_checkpoint(BUNDLED_MODEL), load_line_network(BUNDLED_MODEL)
+    earlier_lines = LinePredictor(TorchRunner(copy.deepcopy(lines), choose_device(device)))
 
-    mixture = cover_mixture(data, folder, places, teachers[0])
+    mixture = cover_mixture(data, folder, places, first, spreader(places, first, lines, folder, device))
     train(Trainer(cover, CoverBatches(mixture, COVER), device), folder / "cover.state")
     familiar = familiar_directions(cover, mixture, 1024)
-    save_checkpoint(cover, lines, folder / "green.safetensors", CREDITS, familiar)
-    teachers.append(Teacher(folder / "green.safetensors", folder, device))
+    save_checkpoint(cover, lines, green := folder / "green.safetensors", CREDITS, familiar)
+    quantise(green, Network.cover, [plain_chip(pool, WINDOW_PIXELS, rng)[:2] for _, pool in mixture * 10])
 
-    if not has_lines:
-        batches = LineBatches(line_mixture(data, folder, places, teachers[:1], None), FIRST_LINES)
-        train(Trainer(lines, batches, device), folder / "first_lines.state")
-    batches = LineBatches(
-        line_mixture(
-            data, folder, places, teachers, LinePredictor(TorchRunner(copy.deepcopy(lines), choose_device(device)))
-        ),
-        LINES,
-    )
+    teachers = [first, *[Teacher(green, folder, device)] * 2]
+    batches = LineBatches(line_mixture(data, folder, places, teachers, earlier_lines), LINES)
+    lines.head.get_parameter("bias").data[LineClass.hedgerow] -= CALIBRATION
+    old = copy.deepcopy(lines.state_dict())
     train(Trainer(lines, batches, device), folder / "lines.state")
+    for name, weights in lines.cpu().state_dict().items():
+        weights.copy_(NEW_SHARE * weights + (1 - NEW_SHARE) * old[name])
+    more_drawn = [*batches.mixture, (0.13, batches.mixture[-1][1])]
+    train(Trainer(lines, LineBatches(more_drawn, SETTLING), device), folder / "settling.state")
     lines.head.get_parameter("bias").data[LineClass.hedgerow] += CALIBRATION
-    save_checkpoint(cover, lines, folder / "bundled.safetensors", CREDITS, familiar)
+    save_checkpoint(cover, lines, model := folder / "bundled.safetensors", CREDITS, familiar)
+    quantise(model, Network.lines, [cut_line_chip(pool, WINDOW_PIXELS, rng)[:2] for _, pool in [*batches.mixture] * 12])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("data", "folder", "earlier"):
+    for name in ("data", "folder", "first_release"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--device", default="auto")
     main(**vars(parser.parse_args()))
