@@ -4,7 +4,7 @@ import logging
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
@@ -39,7 +39,12 @@ class Cluster:
     """Local workers are programs of their own, so a user's script needs no `__main__` guard."""
 
     def __init__(
-        self, stack: ExitStack, scheduler: str | Client | None, workers: int, gpu_seats: list[int], folder: Path
+        self,
+        stack: ExitStack,
+        scheduler: str | Client | None,
+        workers: int,
+        folder: Path,
+        gpu_seats: Sequence[int] = (),
     ) -> None:
         self._gpu_seats = gpu_seats
         self._processes: list[subprocess.Popen[bytes]] = []

@@ -88,7 +88,7 @@ class Engine(ExitStack):
         from hedgemap.engine.cluster import Cluster  # slow to import
 
         workers, seats = self.options.workers or default_workers(), [] if self.options.scheduler else self._gpu_seats()
-        return Cluster(self, self.options.scheduler, workers, seats, self.folder)
+        return Cluster(self, self.options.scheduler, workers, self.folder, seats)
 
 
 def default_workers() -> int:
