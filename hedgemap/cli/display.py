@@ -61,7 +61,10 @@ def show_totals(totals: Totals) -> None:
     for heading in ("Count", "Area (ha)", "Length (km)"):
         table.add_column(heading, justify="right")
     for layer, name, count, area_m2, length_m in totals.by_class.itertuples(index=False):
-        table.add_row(layer, name, f"{count:,}", number(area_m2 / 10_000), number(length_m / 1000))
+        # How many pieces the coverage is stored in means nothing.
+        table.add_row(
+            layer, name, "" if layer == "coverage" else f"{count:,}", number(area_m2 / 10_000), number(length_m / 1000)
+        )
     Console().print(table)
     show_findings(totals.findings)
     say(f"Wrote {totals.path}")
@@ -102,12 +105,19 @@ def show_table(frame: DataFrame, headings: bool = True) -> None:
     table, depth = Table(box=box.SIMPLE_HEAD), frame.index.nlevels
     for place, name in enumerate([*frame.index.names, *frame.columns]):
         heading = re.sub(r" (ha|km|m|deg2?)$", r" (\1)", str(name).replace("_", " ").capitalize())
-        tidied = heading.replace("Iou", "IoU") if headings or place < depth else str(name)
+        tidied = heading.replace("Iou", "IoU").replace(" m2", " (m²)") if headings or place < depth else str(name)
         table.add_column(Text(tidied), justify="left" if place < depth else "right", overflow="fold")
     for key, *values in frame.itertuples():
         cells = [*(key if depth > 1 else [key]), *values]
         table.add_row(*(Text(number(cell) if isinstance(cell, float) else str(cell)) for cell in cells))
     Console().print(table)
+
+
+def whole_metres(frame: DataFrame) -> DataFrame:
+    """Columns of metres and square metres as text, with no decimals."""
+    return frame.assign(
+        **{name: frame[name].map(lambda value: number(value, 0)) for name in frame.filter(regex="_m2?$")}
+    )
 
 
 def interval(value: float, margin: float) -> str:
@@ -120,8 +130,8 @@ def spans(table: DataFrame, name: str) -> Series:
     return (value + " (" + low + "–" + high + ")").where(table[name].notna(), "")
 
 
-def number(value: float) -> str:
-    return "" if math.isnan(value) else f"{value:,.2f}"
+def number(value: float, decimals: int = 2) -> str:
+    return "" if math.isnan(value) else f"{value:,.{decimals}f}"
 
 
 def say(text: str) -> None:

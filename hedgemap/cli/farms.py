@@ -1,12 +1,15 @@
 """`hedgemap schedule` and `hedgemap plan`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import hedgemap
 from hedgemap.cli import options as o
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _ROWS_SHOWN = 20
 
@@ -31,7 +34,7 @@ def schedule(
     overwrite: o.Overwrite = False,
 ) -> None:
     """List and total the hedgerows of each field and holding."""
-    from hedgemap.cli.display import number, say, show_table
+    from hedgemap.cli.display import number, say
 
     result = hedgemap.schedule(
         inventory,
@@ -44,8 +47,8 @@ def schedule(
         overwrite=overwrite,
     )
     columns = ["hedgerow_m", "shared_m", "apportioned_m"]
-    show_table(result.parcels.set_index("name").rename_axis("parcel")[[*columns, "unhedged_m"]].head(_ROWS_SHOWN))
-    show_table(result.holdings.set_index("name").rename_axis("holding")[columns].head(_ROWS_SHOWN))
+    _show_first(result.parcels.set_index("name").rename_axis("parcel")[[*columns, "unhedged_m"]])
+    _show_first(result.holdings.set_index("name").rename_axis("holding")[columns])
     whole_km = number(result.parcels.apportioned_m.sum() / 1000)
     say(f"{len(result.parcels):,} parcels have {whole_km} km of hedgerow, with what they share counted once.")
     if result.just_beyond_m >= 10:
@@ -69,7 +72,7 @@ def plan(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Rank the places where planting would connect most habitat."""
-    from hedgemap.cli.display import number, say, show_table
+    from hedgemap.cli.display import number, say
 
     result = hedgemap.plan(
         inventory,
@@ -83,10 +86,9 @@ def plan(
         overwrite=overwrite,
     )
     rows = result.opportunities
-    best = rows.assign(gain_ha=rows.gain / 10_000).set_index("rank").head(_ROWS_SHOWN)
-    show_table(best[["kind", "length_m", "gain_ha", "from_id", "to_id"]])
+    _show_first(rows.assign(gain_m2=rows.gain).set_index("rank")[["kind", "length_m", "gain_m2", "from_id", "to_id"]])
     say(f"{len(rows):,} places to plant, {rows.length_m.sum():,.0f} m in all.")
-    say(f"{len(result.isolated_woods):,} isolated woods.")
+    say(f"{len(result.isolated_woods):,} isolated wood{'s' * (len(result.isolated_woods) != 1)}.")
     habitat_ha, connected_ha = number(result.habitat_m2 / 10_000), number(result.connected_m2 / 10_000)
     say(f"The {habitat_ha} ha of habitat has an equivalent connected area of {connected_ha} ha.")
     if budget is not None:
@@ -96,3 +98,11 @@ def plan(
     for caution in result.cautions:
         say(o.spelt(caution))
     say(f"Wrote {output}")
+
+
+def _show_first(rows: "DataFrame") -> None:
+    from hedgemap.cli.display import say, show_table, whole_metres
+
+    show_table(whole_metres(rows.head(_ROWS_SHOWN)))
+    if len(rows) > _ROWS_SHOWN:
+        say(f"  ... and {len(rows) - _ROWS_SHOWN:,} more.")
