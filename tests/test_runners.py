@@ -11,14 +11,14 @@ import torch
 from safetensors.numpy import load_file, save_file
 
 from hedgemap.errors import InputError
-from hedgemap.model.card import BUNDLED_MODEL, METADATA_KEY, Network, read_card, read_weights
+from hedgemap.model.card import BUNDLED_MODEL, METADATA_KEY, Network, read_card
 from hedgemap.model.checkpoint import load_line_network, load_network, save_checkpoint
 from hedgemap.model.devices import gpu_seats
 from hedgemap.model.inference import load_runner
 from hedgemap.model.inputs import PLANE_COUNT
 from hedgemap.model.line_inputs import LINE_PLANE_COUNT
 from hedgemap.model.network import Architecture, Segmenter
-from hedgemap.model.onnx_runner import GRAPHS, INPUTS, OnnxRunner, graph_with_weights, int8_file, open_session
+from hedgemap.model.onnx_runner import GRAPHS, INPUTS, OnnxRunner, graph_with_weights, open_session
 from hedgemap.model.torch_runner import TorchRunner, WithProbabilities
 
 FIRST_RELEASE = Path(__file__).with_name("formats") / "0.1.0"
@@ -67,12 +67,7 @@ def test_a_window_with_no_imagery_gives_the_same_by_the_short_way(path):
     image[:], planes[..., 0] = 115, 0
     short_way = runner(image, planes)[0]
     planes[0, 0, 0, 0] = 1e-30
-    assert np.ptp(short_way) > 0.01 and np.abs(short_way - runner(image, planes)[0]).mean() < 2e-3
-
-
-@pytest.mark.parametrize("network", Network)
-def test_the_bundled_weights_have_their_int8_graphs(network):
-    assert int8_file(read_weights(BUNDLED_MODEL, network), network).exists()
+    assert np.ptp(short_way) > 0.01 and np.abs(short_way - runner(image, planes)[0]).max() < 1e-4
 
 
 def test_no_graph_reads_another_file():

@@ -13,7 +13,7 @@ from hedgemap.model.line_inputs import LINE_PLANE_COUNT
 _ENCODER = "resnet18.tv_in1k"
 _USUAL_LOGIT = -3.0
 _STEM_PLANES = 8
-"""Six begin with the filters that were pretrained on colour. Integer convolutions are fastest on fours."""
+"""The first six begin with the filters that were pretrained on colour."""
 
 
 class LineNetwork(nn.Module):

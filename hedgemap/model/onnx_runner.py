@@ -1,10 +1,8 @@
 """Runs a network on the CPU, in ONNX Runtime. A model's file gives only weights: every graph is hedgemap's own.
 
-`graphs` holds each network as torch exported it, without its weights. It also holds the bundled networks in int8,
-which is faster, under the digests of the weights that they stand for.
+`graphs` holds each network as torch exported it, without its weights.
 """
 
-import hashlib
 import os
 from pathlib import Path
 from threading import Lock
@@ -31,8 +29,7 @@ class OnnxRunner:
     batch_size = 1
 
     def __init__(self, path: Path, network: Network) -> None:
-        quantised = int8_file(read_weights(path, network), network)
-        self._graph = quantised.read_bytes() if quantised.exists() else graph_with_weights(path, network)
+        self._graph = graph_with_weights(path, network)
         self._is_cover = network is Network.cover
         self._sessions: dict[bool, onnxruntime.InferenceSession] = {}
         self._opening = Lock()
@@ -59,15 +56,8 @@ def can_run(path: Path, network: Network) -> bool:
     return network is Network.lines or read_card(path)["architecture"]["encoder"] == DEFAULT_ENCODER
 
 
-def int8_file(weights: dict[str, np.ndarray], network: Network) -> Path:
-    digest = hashlib.sha256()
-    for name in sorted(weights):
-        digest.update(weights[name].tobytes())
-    return GRAPHS / f"{network.name}_int8_{digest.hexdigest()[:16]}.onnx"
-
-
 def graph_with_weights(path: Path, network: Network) -> bytes:
-    """A whole ONNX model, in fp32."""
+    """A whole ONNX model."""
     import onnx.utils  # slow to import
 
     model, weights = onnx.load(GRAPHS / f"{network.name}.onnx"), read_weights(path, network)
@@ -76,15 +66,15 @@ def graph_with_weights(path: Path, network: Network) -> bytes:
         last, wanted = TOKENS.format(depth=FULL_DEPTH), TOKENS.format(depth=depth)
         for node in model.graph.node:
             node.input[:] = [wanted if name == last else name for name in node.input]
-    given = list(model.graph.input)[len(INPUTS) :]
-    for one in given:
+    outputs = [one.name for one in model.graph.output]
+    model = onnx.utils.Extractor(model).extract_model([one.name for one in model.graph.input], outputs)
+    used = {name for node in model.graph.node for name in node.input}
+    for one in (one for one in model.graph.input[len(INPUTS) :] if one.name in used):
         shape = tuple(side.dim_value for side in one.type.tensor_type.shape.dim)
-        if one.name in weights and weights[one.name].shape == shape:
-            model.graph.initializer.append(onnx.numpy_helper.from_array(weights[one.name].astype(np.float32), one.name))
-    model = onnx.utils.Extractor(model).extract_model(list(INPUTS), [one.name for one in model.graph.output])
-    absent = {one.name for one in given} - {one.name for one in model.graph.initializer}
-    if any(absent.intersection(node.input) for node in model.graph.node):
-        raise misfit(path)
+        if one.name not in weights or weights[one.name].shape != shape:
+            raise misfit(path)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weights[one.name].astype(np.float32), one.name))
+    del model.graph.input[len(INPUTS) :]
     return model.SerializeToString()
 
 

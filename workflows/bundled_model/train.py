@@ -2,7 +2,7 @@
 
 FIRST_RELEASE is the model of 0.1.0, which places the edges of canopy in pictures. The cover network goes first. The
 line network then learns to read both that model's cover and the new, so that it serves older models too. The new model
-is left in FOLDER, and its int8 graphs in the package. An interrupted run resumes. It reads only training data.
+is left in FOLDER. An interrupted run resumes. It reads only training data.
 """
 
 import argparse
@@ -21,15 +21,13 @@ from drawn_masks import drawn_example
 from flair import flair_example, repainted, rescanned
 from green import around, lidar_example, picture_example, sure_samples
 from hedgemap.classes import LineClass
-from hedgemap.model.card import BUNDLED_MODEL, Network
+from hedgemap.model.card import BUNDLED_MODEL
 from hedgemap.model.checkpoint import load_checkpoint, load_line_network, save_checkpoint
-from hedgemap.model.chips import plain_chip
 from hedgemap.model.devices import choose_device
 from hedgemap.model.examples import Pool
 from hedgemap.model.familiarity import familiar_directions
 from hedgemap.model.inference import LinePredictor
-from hedgemap.model.inputs import WINDOW_PIXELS
-from hedgemap.model.line_chips import LineExample, LinePool, cut_line_chip
+from hedgemap.model.line_chips import LineExample, LinePool
 from hedgemap.model.line_network import LineNetwork
 from hedgemap.model.torch_runner import TorchRunner
 from hedgemap.model.training import CoverBatches, LineBatches, LineMixture, Mixture, Schedule, Trainer
@@ -37,7 +35,6 @@ from line_examples import flair_growth_example, place_example, simulated_line_ex
 from nispen import nispen_example
 from painted import painted_examples
 from places import Place, training_places
-from quantising import quantise
 from simulated import simulated_examples
 from spreading import SampleBatches, sample_codes, spread, with_cover_head
 from teacher import Teacher
@@ -147,11 +144,7 @@ def train(trainer: Trainer, state: Path) -> None:
 def main(data: Path, folder: Path, first_release: Path, device: str) -> None:
     folder.mkdir(exist_ok=True)
     torch.manual_seed(0)
-    places, first, rng = (
-        list(training_places(data, folder)),
-        Teacher(first_release, folder, device),
-        np.random.default_rng(0),
-    )
+    places, first = list(training_places(data, folder)), Teacher(first_release, folder, device)
     cover, lines = load_checkpoint(BUNDLED_MODEL), load_line_network(BUNDLED_MODEL)
     earlier_lines = LinePredictor(TorchRunner(copy.deepcopy(lines), choose_device(device)))
 
@@ -159,7 +152,6 @@ def main(data: Path, folder: Path, first_release: Path, device: str) -> None:
     train(Trainer(cover, CoverBatches(mixture, COVER), device), folder / "cover.state")
     familiar = familiar_directions(cover, mixture, 1024)
     save_checkpoint(cover, lines, green := folder / "green.safetensors", CREDITS, familiar)
-    quantise(green, Network.cover, [plain_chip(pool, WINDOW_PIXELS, rng)[:2] for _, pool in mixture * 10])
 
     teachers = [first, *[Teacher(green, folder, device)] * 2]
     batches = LineBatches(line_mixture(data, folder, places, teachers, earlier_lines), LINES)
@@ -171,8 +163,7 @@ def main(data: Path, folder: Path, first_release: Path, device: str) -> None:
     more_drawn = [*batches.mixture, (0.13, batches.mixture[-1][1])]
     train(Trainer(lines, LineBatches(more_drawn, SETTLING), device), folder / "settling.state")
     lines.head.get_parameter("bias").data[LineClass.hedgerow] += CALIBRATION
-    save_checkpoint(cover, lines, model := folder / "bundled.safetensors", CREDITS, familiar)
-    quantise(model, Network.lines, [cut_line_chip(pool, WINDOW_PIXELS, rng)[:2] for _, pool in [*batches.mixture] * 12])
+    save_checkpoint(cover, lines, folder / "bundled.safetensors", CREDITS, familiar)
 
 
 if __name__ == "__main__":
