@@ -59,7 +59,7 @@ def check_free(path: Location, overwrite: bool, inputs: Iterable[PathLike | None
     if path.suffix.lower() == ".gpkg" and holds_edits(on_disk(path), corrects):
         raise OutputError(
             f"{path} holds a reviewer's edits, which {parameter('overwrite')} would destroy. Give another name; "
-            f"`hedgemap audit apply {path.name} {parameter('onto', 'NEW.gpkg')}` then carries the edits over."
+            f"`audit apply` with {parameter('onto', 'NEW.gpkg')} then carries the edits over."
         )
 
 

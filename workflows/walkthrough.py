@@ -154,7 +154,7 @@ def draw_queue() -> None:
 def draw_report() -> None:
     """The top of the page, in two columns."""
     options = ["--headless", "--no-sandbox", "--host-resolver-rules=MAP * ~NOTFOUND", "--user-data-dir=chromium"]
-    options += ["--window-size=1000,4500", "--screenshot=report.png"]
+    options += ["--hide-scrollbars", "--window-size=1000,4500", "--screenshot=report.png"]
     subprocess.run(["chromium", *options, Path("report.html").resolve()], capture_output=True, check=True)
     columns = np.hstack(np.array_split(cv2.imread("report.png"), 2))
     save(cv2.resize(columns, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), "report.jpg")

@@ -42,7 +42,7 @@ SQUARES = Part(
     "sample_squares",
     "number",
     "done",
-    "Draw every hedgerow in the square, through gaps under 20 m. Leave out garden hedges.",
+    "Draw every hedgerow in the square, through gaps under 20 m. Leave out garden hedges and any under 1.2 m.",
 )
 QUEUE = Part("Queue", "queue", "queue", "rank", "verdict", "Mapped as {class}, and doubted: {reason}.")
 PARTS = (POINTS, SQUARES, QUEUE)
