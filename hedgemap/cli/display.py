@@ -116,7 +116,7 @@ def show_table(frame: DataFrame, headings: bool = True) -> None:
 def whole_metres(frame: DataFrame) -> DataFrame:
     """Columns of metres and square metres as text, with no decimals."""
     return frame.assign(
-        **{name: frame[name].map(lambda value: number(value, 0)) for name in frame.filter(regex="_m2?$")}
+        **{name: frame[name].astype(float).map(lambda value: number(value, 0)) for name in frame.filter(regex="_m2?$")}
     )
 
 
