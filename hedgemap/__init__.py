@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from hedgemap.totals.scheduling import schedule
     from hedgemap.totals.summarising import summarise
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "HedgemapError",
     "Labels",

@@ -51,3 +51,10 @@ def test_a_model_gives_the_same_map(release, tmp_path):
     ).iloc[0]
     totals["canopy_ha"] = totals.woodland_ha + totals.linear_woody_ha + totals.woody_patch_ha
     assert totals[list(expected["mapped"])].to_dict() == pytest.approx(expected["mapped"], rel=0.05)
+
+
+def test_embeddings_and_a_folder_still_open():
+    folder = Path(__file__).with_name("formats") / "0.2.0"
+    expected = json.loads((folder / "expected.json").read_text())["partitioned_hedgerow_m"]
+    assert expected > 0 and hedgemap.summarise(folder / "partitioned").hedgerow_m.iloc[0] == pytest.approx(expected)
+    assert len(hedgemap.fingerprint(folder / "embeddings.tif", grid=80)) >= 4

@@ -132,7 +132,7 @@ def test_a_new_tile_size_keeps_finished_tracing(masks, tmp_path, monkeypatch):
     assert hedgemap.vectorise(masks, tmp_path / "a.gpkg", Options(tile_size=50)).surveyed_m2 == 40_000
 
 
-@pytest.mark.parametrize(("gigabytes", "workers"), [(1, 1), (8, 7), (64, 16)])
+@pytest.mark.parametrize(("gigabytes", "workers"), [(2, 1), (8, 4), (64, 16)])
 def test_workers_fit_in_memory(monkeypatch, gigabytes, workers):
     monkeypatch.setattr(tasks, "CPU_COUNT", 16)
     monkeypatch.setattr("distributed.system.memory_limit", lambda: gigabytes * 10**9)

@@ -77,7 +77,7 @@ model = hedgemap.learn(
 
 _, preview = hedgemap.embed(survey, folder / "embeddings.tif", model=model)
 preview.unlink()
-partitioned = hedgemap.map(write_survey(scratch, 160, seed=3), folder / "partitioned").path
+partitioned = hedgemap.map(survey, folder / "partitioned").path
 
 mapped = hedgemap.summarise(hedgemap.map(survey, scratch / "mapped.gpkg", model=model).path)
 expected = {

@@ -28,6 +28,7 @@ _WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"),
     # Reusing freed arrays is much faster than asking the system for new ones.
     "MALLOC_MMAP_THRESHOLD_": str(2**30),
+    "MALLOC_ARENA_MAX": "1",
     "MALLOC_TRIM_THRESHOLD_": str(2**31),
 }
 _COLLECT_SELDOM = "import gc\ngc.set_threshold(100_000)"

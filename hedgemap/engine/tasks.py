@@ -24,7 +24,7 @@ _CLUSTER_START_S = 2.5
 _SERIAL_SHARE = 0.2
 """How much of a task is Python's own work, which threads cannot share."""
 _MOST_THREADS = 8
-_WORKER_BYTES = 1e9
+_WORKER_BYTES = 1.4e9
 
 
 class Task(Protocol):

@@ -1,6 +1,7 @@
 """Times hedgemap stage by stage, beside the tools that users would otherwise run.
 
     python workflows/benchmarks/speed.py DATA FOLDER map --km 4 [--geoai PYTHON]
+    python workflows/benchmarks/speed.py DATA FOLDER points
     python workflows/benchmarks/speed.py DATA FOLDER vectorise [--script]
     python workflows/benchmarks/speed.py DATA FOLDER lattice --km 20
     python workflows/benchmarks/speed.py DATA FOLDER lidar --km 3 [--peers BIN]
@@ -71,7 +72,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("job", choices=["map", "vectorise", "lattice", "lidar"])
+    parser.add_argument("job", choices=["map", "points", "vectorise", "lattice", "lidar"])
     parser.add_argument("--km", type=int, default=2, help="the side of the scene; for lidar, in copies of Woodford")
     parser.add_argument("--workers", type=int)
     parser.add_argument("--geoai", type=Path)
@@ -87,6 +88,9 @@ def main() -> None:
             usage = measure([asked.geoai, PEERS / "geoai_segment.py", folder / "rgb/0_0.tif", folder])
             seconds = float(usage.output.split()[-1])
             print(f"geoai: {seconds:.1f} s/km², {usage.peak_mb:.0f} MB, {seconds * side**2 / ours:.1f} times as long")
+    elif asked.job == "points":
+        folder.mkdir(parents=True, exist_ok=True)
+        time_hedgemap("map", scenes.Survey(lidar=data / "lothian/train/laz"), folder / "out.gpkg", 15, workers)
     elif asked.job == "vectorise":
         masks = scenes.nispen_canopy(data, folder)
         ours = time_hedgemap("vectorise", masks, folder / "out.gpkg", 9, workers)
