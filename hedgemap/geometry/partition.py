@@ -1,13 +1,19 @@
 """Turns a raster of classes into polygons with no gaps or overlaps, and polygons back into a raster."""
 
+import warnings
+
 import numpy as np
 import shapely
 from rasterio import features
+from rasterio.errors import NotGeoreferencedWarning
 
 from hedgemap.geometry.outlines import reading_order
 from hedgemap.grid import Grid
 
 _STAIR_TOLERANCE_PIXELS = 1.5
+
+# rasterio silences this about its own scratch rasters, in a way that fails between threads.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio.features")
 
 
 def partition(classes: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
