@@ -24,6 +24,10 @@ COMMANDS = {
     "audit_apply": "audit apply audit.gpkg -o corrected.gpkg",
     "change": "change corrected.gpkg again.gpkg -o change.gpkg",
     "report": "report corrected.gpkg -o report.html --grid 500",
+    "schedule": "schedule map.gpkg --parcels parcels.gpkg -o schedule.gpkg",
+    "plan": "plan map.gpkg -o plan.gpkg",
+    "export": "export map.gpkg -o tables.xlsx",
+    "merge": "merge map.gpkg audit.gpkg -o merged.gpkg",
     "evaluate": "evaluate again.gpkg --reference map.gpkg -o errors.png",
     "embed": f"embed {SURVEY} -o cells.tif",
     "similar": "similar cells.tif --like clicks.gpkg -o matches.gpkg",
@@ -32,7 +36,7 @@ COMMANDS = {
     "train": f"train {SURVEY} --labels corrected.gpkg --steps 10 -o tuned.safetensors",
 }
 TILES = {"1 km²": (2, 2), "10 km²": (5, 8)}
-TILE_M, SEED = 500, 77
+TILE_M, FIELD_M, SEED = 500, 250, 77
 
 
 def make_inputs(folder: Path, tiles: tuple[int, int]) -> None:
@@ -71,6 +75,8 @@ def make_inputs(folder: Path, tiles: tuple[int, int]) -> None:
     geopandas.GeoDataFrame({"class": rng.choice(["farmland", "orchard", "bare"], 150)}, geometry=points).to_file(
         folder / "clicks.gpkg"
     )
+    land = Grid(CRS, FIELD_M, 0, 0, *(side * TILE_M // FIELD_M for side in tiles[::-1]), tuple(NORTH_WEST))
+    geopandas.GeoSeries([field.box for field in land.blocks(1)], crs=CRS).to_file(folder / "parcels.gpkg")
 
 
 def review(path: Path) -> None:
