@@ -1,5 +1,7 @@
 """A small U-Net that draws centre lines, on the first three stages of a ResNet-18."""
 
+from typing import Any
+
 import timm
 import torch
 from segmentation_models_pytorch.base.modules import Conv2dReLU
@@ -24,7 +26,7 @@ class LineNetwork(nn.Module):
         resnet = timm.create_model(_ENCODER, pretrained=pretrained)
         self.fine = Conv2dReLU(3 + LINE_PLANE_COUNT, 16, kernel_size=3, padding=1)
         self.from_fine = nn.Conv2d(16, 64, 2, 2, bias=False)
-        colour = fuse_conv_bn_eval(resnet.eval().get_submodule("conv1"), resnet.get_submodule("bn1"))  # type: ignore[arg-type, type-var]
+        colour: Any = fuse_conv_bn_eval(resnet.eval().conv1, resnet.bn1)  # type: ignore[arg-type, type-var]
         stem = nn.Conv2d(_STEM_PLANES, 64, 7, 2, 3)
         stem.weight.data[:, :6], stem.bias = colour.weight.data.repeat(1, 2, 1, 1), colour.bias
         stages = {name: resnet.get_submodule(name) for name in ("layer1", "layer2", "layer3")}
