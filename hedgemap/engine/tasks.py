@@ -23,7 +23,8 @@ T = TypeVar("T")
 _CLUSTER_START_S = 2.5
 _SERIAL_SHARE = 0.2
 """How much of a task is Python's own work, which threads cannot share."""
-_MOST_THREADS = 8
+_MOST_MAPPING_THREADS = 3
+"""Each needs nearly as much memory as a worker, and more would mostly wait for each other."""
 _WORKER_BYTES = 1.4e9
 
 
@@ -44,11 +45,13 @@ class Engine(ExitStack):
         self.options = options
         self._distributed = bool(options.workers or options.scheduler)
         self._gpu_seats: Callable[[], list[int]] = list
+        self._threads = CPU_COUNT
 
     def expect(self, cpu_seconds: float, threads: bool = False) -> None:
         """Say how much work is coming, and whether threads can share it. Workers start only if they will pay."""
         saved_s = cpu_seconds * (_SERIAL_SHARE if threads else 1) * (1 - 1 / CPU_COUNT)
         self._distributed |= saved_s > _CLUSTER_START_S
+        self._threads = min(CPU_COUNT, _MOST_MAPPING_THREADS)
 
     def share_gpus(self, seats: Callable[[], list[int]]) -> None:
         """`seats` gives the number of a CUDA device for each worker on this machine that may use one."""
@@ -77,7 +80,10 @@ class Engine(ExitStack):
                     yield _Work(task, self.store, results[-1])
 
         self.report(stage, 0, total)
-        ends = self._cluster.run(unfinished(), on_gpu) if self._distributed else _run_here(unfinished(), threads)
+        if self._distributed:
+            ends = self._cluster.run(unfinished(), on_gpu)
+        else:
+            ends = _run_here(unfinished(), self._threads if threads else 1)
         with closing(ends):
             for _ in ends:
                 self.report(stage, next(finished), total)
@@ -98,9 +104,9 @@ def default_workers() -> int:
     return max(min(CPU_COUNT, int(memory_limit() / _WORKER_BYTES) - 1), 1)
 
 
-def in_threads(work: Callable[[T], None], items: Iterable[T]) -> Iterator[None]:
+def in_threads(work: Callable[[T], None], items: Iterable[T], threads: int = CPU_COUNT) -> Iterator[None]:
     """Yields as each item is done, in order. After a failure, no more are begun."""
-    pool = ThreadPoolExecutor(min(CPU_COUNT, _MOST_THREADS))
+    pool = ThreadPoolExecutor(threads)
     try:
         yield from pool.map(work, items)
     finally:
@@ -120,5 +126,5 @@ class _Work:
             self.task.run(draft)
 
 
-def _run_here(work: Iterable[_Work], threads: bool) -> Generator[None]:
-    yield from in_threads(call, work) if threads else map(call, work)
+def _run_here(work: Iterable[_Work], threads: int) -> Generator[None]:
+    yield from in_threads(call, work, threads) if threads > 1 else map(call, work)
