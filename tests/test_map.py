@@ -192,5 +192,9 @@ def test_lothian_as_a_whole_scene(data, tmp_path):
 
 def test_a_picture_alone_tells_tree_lines_from_hedges(data, tmp_path):
     result = run(tmp_path, Survey(imagery=data / "imagery/us_4075.tif"), input_crs="EPSG:32616")
-    assert result["hedgerows"].groupby("kind").length_m.sum()[["hedge", "tree_line"]].min() > 200
+    labels = geopandas.read_file(data / "imagery/labels/us_4075.geojson")
+    for kind, other in (("hedge", "tree_line"), ("tree_line", "hedge")):
+        mapped = result["hedgerows"].query("kind == @kind").union_all().buffer(5)
+        right_m, wrong_m = (shapely.length(labels[labels.role == role].union_all() & mapped) for role in (kind, other))
+        assert right_m > 100 and right_m > 2 * wrong_m
     assert set(result["woody"].query("`class` == 'woodland'").growth) == {"trees"}
