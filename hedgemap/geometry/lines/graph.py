@@ -35,9 +35,6 @@ class Path:
     def other(self, node: complex) -> complex:
         return self.end if self.start == node else self.start
 
-    def radius_at(self, node: complex) -> float:
-        return float(self.radii[0 if self.start == node else -1])
-
     def __getitem__(self, part: Any) -> "Path":
         return Path(self.places[part], self.radii[part])
 
