@@ -42,12 +42,12 @@ def points(folder, rng):
 
 def model(folder, rng):
     from hedgemap.model.checkpoint import load_checkpoint
-    from hedgemap.model.onnx_runner import OnnxRunner
+    from hedgemap.model.cpu_runner import CpuRunner
 
     stored = BUNDLED_MODEL.read_bytes()
     start = [0, stored.index(b"architecture")][rng.integers(2)]
     (folder / "a.safetensors").write_bytes(damaged(stored, rng, start, start + 300, b'0123456789-.,"x'))
-    OnnxRunner(folder / "a.safetensors", Network.cover)
+    CpuRunner(folder / "a.safetensors", Network.cover)
     load_checkpoint(folder / "a.safetensors")
 
 

@@ -1,11 +1,11 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import onnx
 import pytest
 import torch
 from safetensors.numpy import load_file, save_file
@@ -18,7 +18,7 @@ from hedgemap.model.inference import load_runner
 from hedgemap.model.inputs import PLANE_COUNT
 from hedgemap.model.line_inputs import LINE_PLANE_COUNT
 from hedgemap.model.network import Architecture, Segmenter
-from hedgemap.model.onnx_runner import GRAPHS, INPUTS, OnnxRunner, graph_with_weights, open_session
+from hedgemap.model.cpu_runner import GRAPHS, Compiled, CpuRunner, graph_with_weights
 from hedgemap.model.torch_runner import TorchRunner, WithProbabilities
 
 FIRST_RELEASE = Path(__file__).with_name("formats") / "0.1.0"
@@ -55,7 +55,7 @@ def test_each_graph_is_the_network_that_torch_defines(path, network):
     inputs = noise(network)
     with torch.inference_mode():
         expected = WithProbabilities(load_network(path, network))(*map(torch.from_numpy, inputs))
-    outputs = open_session(graph_with_weights(path, network)).run(None, dict(zip(INPUTS, inputs, strict=True)))
+    outputs = Compiled(graph_with_weights(path, network))(inputs)
     for ours, theirs in zip(outputs, expected, strict=True):
         assert theirs.max() > theirs.min()
         assert ours == pytest.approx(theirs.numpy(), abs=1 if network is Network.lines else 1e-3)
@@ -63,16 +63,24 @@ def test_each_graph_is_the_network_that_torch_defines(path, network):
 
 @pytest.mark.parametrize("path", [BUNDLED_MODEL, FIRST_RELEASE / "model.safetensors"])
 def test_a_window_with_no_imagery_gives_the_same_by_the_short_way(path):
-    runner, (image, planes) = OnnxRunner(path, Network.cover), noise(Network.cover)
+    runner, (image, planes) = CpuRunner(path, Network.cover, "f32"), noise(Network.cover)
     image[:], planes[..., 0] = 115, 0
     short_way = runner(image, planes)[0]
     planes[0, 0, 0, 0] = 1e-30
     assert np.ptp(short_way) > 0.01 and np.abs(short_way - runner(image, planes)[0]).max() < 1e-4
 
 
-def test_no_graph_reads_another_file():
-    for path in GRAPHS.iterdir():
-        assert not any(one.external_data for one in onnx.load(path, load_external_data=False).graph.initializer)
+def test_no_graph_reads_another_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("hedgemap.model.cpu_runner.GRAPHS", tmp_path)
+    for network in Network:
+        shutil.copy(GRAPHS / f"{network.name}.onnx", tmp_path)
+        assert np.ptp(CpuRunner(BUNDLED_MODEL, network)(*noise(network))[0]) > 0
+
+
+def test_the_runtime_is_loaded_without_its_telemetry():
+    script = "import sys, hedgemap.model.cpu_runner; print(*(name for name in sys.modules if 'openvino' in name))"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert "openvino" in loaded and "telemetry" not in loaded and "ovc" not in loaded
 
 
 @pytest.mark.parametrize("fault", ["missing", "shape", "depth"])

@@ -1,4 +1,4 @@
-"""A small sentence encoder, run by ONNX Runtime, which puts phrases of like meaning close together."""
+"""A small sentence encoder, which puts phrases of like meaning close together."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,12 +22,12 @@ class SentenceEncoder:
             )
         from tokenizers import Tokenizer
 
-        from hedgemap.model.onnx_runner import open_session
+        from hedgemap.model.cpu_runner import Compiled
 
         tokens, weights = (Path(folder, name).expanduser() if folder else _downloaded(name) for name in FILES)
         try:
             self.tokenizer = Tokenizer.from_file(tokens).compile()
-            self.session = open_session(weights)
+            self.network = Compiled(weights)
         except Exception:  # Neither library has a class for its errors.
             raise InputError(
                 f"{tokens.parent} does not hold a sentence encoder. "
@@ -38,7 +38,7 @@ class SentenceEncoder:
         """A unit vector. Phrases go one at a time, since a quantised network's answer depends on its batch."""
         tokens = self.tokenizer.encode(phrase, padding=None)
         inputs = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
-        states = self.session.run(None, {name: np.array([values], np.int64) for name, values in inputs.items()})[0]
+        states = self.network({name: np.array([values], np.int64) for name, values in inputs.items()})[0]
         return unit_vectors(states[0].mean(axis=0))
 
 

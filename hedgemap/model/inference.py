@@ -83,12 +83,12 @@ def load_runner(path: Path, digest: str, network: Network, device: str) -> Runne
 
 @lru_cache(maxsize=len(Network))
 def _runner(path: Path, digest: str, network: Network, device: str) -> Runner:
-    from hedgemap.model import onnx_runner
+    from hedgemap.model import cpu_runner
 
     # Chosen here, since a worker may have a GPU that the client lacks.
     device = choose_device(device)
-    if device == CPU and onnx_runner.can_run(path, network):
-        return onnx_runner.OnnxRunner(path, network)
+    if device == CPU and cpu_runner.can_run(path, network):
+        return cpu_runner.CpuRunner(path, network)
     needs_torch(f"{path.name} has an encoder of its own, which")
     from hedgemap.model.checkpoint import load_network
     from hedgemap.model.torch_runner import TorchRunner

@@ -23,7 +23,7 @@ class WithProbabilities(nn.Module):
         if isinstance(self.network, LineNetwork):
             return [outputs.float().sigmoid().mul(255).add(0.5).byte()]
         above, ground, embedding = (output.float().contiguous() for output in outputs)
-        # ONNX Runtime's own softmax is slow across so few channels.
+        # A runtime's own softmax is slow across so few channels.
         odds = (ground - ground.amax(dim=1, keepdim=True)).exp()
         return [above.sigmoid(), odds / odds.sum(dim=1, keepdim=True), embedding]
 

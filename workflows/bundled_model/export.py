@@ -1,6 +1,6 @@
 """Exports the networks, without their weights, to ONNX:  python workflows/bundled_model/export.py
 
-Run it whenever a network's definition changes. It needs onnxscript.
+Run it whenever a network's definition changes. It needs onnx and onnxscript.
 """
 
 import onnx
@@ -12,7 +12,7 @@ from hedgemap.model.inputs import IMAGE_SCALE, PLANE_COUNT, WINDOW_PIXELS
 from hedgemap.model.line_inputs import COARSEST_STEP_PIXELS, LINE_PLANE_COUNT
 from hedgemap.model.line_network import LineNetwork
 from hedgemap.model.network import Architecture, Segmenter
-from hedgemap.model.onnx_runner import FULL_DEPTH, GRAPHS, INPUTS, TOKENS
+from hedgemap.model.cpu_runner import FULL_DEPTH, GRAPHS, INPUTS, TOKENS
 from hedgemap.model.torch_runner import WithProbabilities
 
 
