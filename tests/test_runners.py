@@ -13,12 +13,12 @@ from safetensors.numpy import load_file, save_file
 from hedgemap.errors import InputError
 from hedgemap.model.card import BUNDLED_MODEL, METADATA_KEY, Network, read_card
 from hedgemap.model.checkpoint import load_line_network, load_network, save_checkpoint
+from hedgemap.model.cpu_runner import GRAPHS, Compiled, CpuRunner, graph_with_weights
 from hedgemap.model.devices import gpu_seats
 from hedgemap.model.inference import load_runner
 from hedgemap.model.inputs import PLANE_COUNT
 from hedgemap.model.line_inputs import LINE_PLANE_COUNT
 from hedgemap.model.network import Architecture, Segmenter
-from hedgemap.model.cpu_runner import GRAPHS, Compiled, CpuRunner, graph_with_weights
 from hedgemap.model.torch_runner import TorchRunner, WithProbabilities
 
 FIRST_RELEASE = Path(__file__).with_name("formats") / "0.1.0"

@@ -57,6 +57,7 @@ class Job:
     def carry_out(self, open_inputs: Callable[[Catalogue], Delivery], stages: Callable[[Delivery], T]) -> T:
         def attempt() -> T:
             delivery = open_inputs(self.catalogue)
+            self.engine.allow_threads(delivery.is_local)
             inputs = [one.file.location for files in delivery.files.values() for one in files]
             for output in self.outputs:
                 check_not_input(output, inputs)

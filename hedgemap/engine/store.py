@@ -13,13 +13,12 @@ from typing import IO
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import rasterio
 import shapely
 from rasterio.io import DatasetReader
-from rasterio.windows import Window
 
 from hedgemap import __version__
 from hedgemap.buckets import Download, ObjectPath, downloaded, in_parallel
+from hedgemap.engine import planes
 from hedgemap.engine.tiffs import encode_copy, encode_tile
 from hedgemap.errors import HedgemapError, parameter
 from hedgemap.grid import Grid
@@ -65,18 +64,24 @@ class Result:
         frame = (table if rows is None else table.take(pa.array(rows, pa.int64()))).to_pandas(use_threads=False)
         return frame.assign(geometry=shapely.from_wkb(frame.geometry.to_numpy(object)))
 
+    def write_planes(self, name: str, values: np.ndarray) -> None:
+        """Keep an array, bands first, of which later tasks will read parts."""
+        with (self.local_folder() / f"{name}.planes").open("wb") as file:
+            planes.write_planes(file, values)
+
+    def read_planes(self, name: str, part: planes.Part) -> np.ndarray:
+        return planes.read_planes(self._source(f"{name}.planes"), part)
+
+    def has_planes(self, name: str) -> bool:
+        return (self._folder / f"{name}.planes").exists()
+
     def write_raster(self, name: str, values: np.ndarray, grid: Grid) -> None:
-        """Keep one band, or several with the bands first."""
+        """Keep one band as a GeoTIFF."""
         (self._folder / f"{name}.tif").write_bytes(encode_tile(values, grid))
 
     def copy_raster(self, name: str, source: DatasetReader) -> None:
         """Keep a dataset's first band, as it is stored."""
         (self._folder / f"{name}.tif").write_bytes(encode_copy(source))
-
-    def read_raster(self, name: str, part: tuple[slice, slice]) -> np.ndarray:
-        """Every band of some rows and columns."""
-        with rasterio.open(self._source(f"{name}.tif")) as raster:
-            return raster.read(window=Window.from_slices(*part))
 
     def has_raster(self, name: str) -> bool:
         return (self._folder / f"{name}.tif").exists()

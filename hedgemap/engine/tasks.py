@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from dask.system import CPU_COUNT
+from threadpoolctl import threadpool_limits
 
 from hedgemap.engine.store import Result, Store
 from hedgemap.errors import InputError, parameter
@@ -20,11 +21,11 @@ if TYPE_CHECKING:
     from hedgemap.engine.cluster import Cluster
 
 T = TypeVar("T")
-_CLUSTER_START_S = 2.5
-_SERIAL_SHARE = 0.2
+_CLUSTER_START_S = 2.0
+_SERIAL_SHARE = 0.15
 """How much of a task is Python's own work, which threads cannot share."""
-_MOST_MAPPING_THREADS = 3
-"""Each needs nearly as much memory as a worker, and more would mostly wait for each other."""
+_MOST_NETWORK_THREADS = 4
+"""Each needs nearly as much memory as a worker."""
 _WORKER_BYTES = 1.4e9
 
 
@@ -45,13 +46,16 @@ class Engine(ExitStack):
         self.options = options
         self._distributed = bool(options.workers or options.scheduler)
         self._gpu_seats: Callable[[], list[int]] = list
-        self._threads = CPU_COUNT
+        self._may_use_threads = False
+
+    def allow_threads(self, allowed: bool) -> None:
+        self._may_use_threads = allowed
 
     def expect(self, cpu_seconds: float, threads: bool = False) -> None:
         """Say how much work is coming, and whether threads can share it. Workers start only if they will pay."""
-        saved_s = cpu_seconds * (_SERIAL_SHARE if threads else 1) * (1 - 1 / CPU_COUNT)
+        shared_by_threads = threads and self._may_use_threads
+        saved_s = cpu_seconds * (_SERIAL_SHARE if shared_by_threads else 1) * (1 - 1 / CPU_COUNT)
         self._distributed |= saved_s > _CLUSTER_START_S
-        self._threads = min(CPU_COUNT, _MOST_MAPPING_THREADS)
 
     def share_gpus(self, seats: Callable[[], list[int]]) -> None:
         """`seats` gives the number of a CUDA device for each worker on this machine that may use one."""
@@ -83,7 +87,8 @@ class Engine(ExitStack):
         if self._distributed:
             ends = self._cluster.run(unfinished(), on_gpu)
         else:
-            ends = _run_here(unfinished(), self._threads if threads else 1)
+            most = min(CPU_COUNT, _MOST_NETWORK_THREADS) if on_gpu else CPU_COUNT
+            ends = _run_here(unfinished(), most if threads and self._may_use_threads else 1)
         with closing(ends):
             for _ in ends:
                 self.report(stage, next(finished), total)
@@ -127,4 +132,6 @@ class _Work:
 
 
 def _run_here(work: Iterable[_Work], threads: int) -> Generator[None]:
-    yield from in_threads(call, work, threads) if threads > 1 else map(call, work)
+    # Idle BLAS threads spin, and take the cores from the tasks.
+    with threadpool_limits(1, "blas"):
+        yield from in_threads(call, work, threads) if threads > 1 else map(call, work)

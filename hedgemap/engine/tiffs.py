@@ -36,11 +36,10 @@ def _profile(grid: Grid, bands: int, dtype: np.dtype, nodata: float | None) -> d
 
 
 def encode_tile(values: np.ndarray, grid: Grid) -> bytes:
-    """A GeoTIFF of one band, or of several with the bands first. Python writes it, since GDAL only logs a full disk."""
-    bands = values.reshape(-1, *grid.shape)
+    """A GeoTIFF of one band. Python writes it, since GDAL only logs a full disk."""
     with MemoryFile() as memory:
-        with memory.open(**_profile(grid, len(bands), values.dtype, None)) as tile:
-            tile.write(bands)
+        with memory.open(**_profile(grid, 1, values.dtype, None)) as tile:
+            tile.write(values, 1)
         return memory.read()
 
 

@@ -58,9 +58,7 @@ def map(
             network.check_fits(delivery)
             trusted = TrustedMaps(survey, delivery, options.input_crs)
             job.engine.share_gpus(network.gpu_seats)
-            job.engine.expect(
-                costs.map_cpu_s(delivery), threads=delivery.imagery.is_local and delivery.heights.is_local
-            )
+            job.engine.expect(costs.map_cpu_s(delivery), threads=True)
             checked = elevation.check_heights(delivery, job.engine, job.settings, with_evidence=True)
             trusted.add(checked.point_evidence)
             findings = [*checked.findings, *delivery_findings(delivery, image_offset_m(delivery, checked.heights))]
@@ -103,7 +101,7 @@ def vectorise(
 
         def stages(delivery: Delivery) -> Totals:
             job.engine.share_gpus(network.gpu_seats)
-            job.engine.expect(costs.vectorise_cpu_s(delivery), threads=delivery.woody.is_local)
+            job.engine.expect(costs.vectorise_cpu_s(delivery), threads=True)
             settle = partial(settle_scales, full_scale=masks.full_scale, region=delivery.region, engine=job.engine)
             (woody, of_masks), (wall, _) = settle(delivery.woody, Role.woody), settle(delivery.wall, Role.wall)
             checked = elevation.check_heights(delivery, job.engine, job.settings)

@@ -4,10 +4,10 @@ import shapely
 
 from hedgemap.sources.delivery import Delivery, Role
 
-START_S = 3
+START_S = 2
 OUTPUT_MB_PER_KM2 = 2.5
-_SEGMENTING_CPU_S_PER_KM2 = 2.6
-_DRAWING_CPU_S_PER_KM2 = 2.8
+_SEGMENTING_CPU_S_PER_KM2 = 1.6
+_DRAWING_CPU_S_PER_KM2 = 2.0
 _CPU_S_PER_POINT = 5e-7
 _WORK_MB_PER_KM2 = 20
 _POINT_WORK_MB_PER_KM2 = 32

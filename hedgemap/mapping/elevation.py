@@ -105,7 +105,7 @@ def _examined(heights: Heights, region: Region, engine: Engine) -> list[Examined
         for block in wanted_tiles(Grid(above.crs, max(round(sheet.raster.pixel_m), 1)), TILE_PIXELS, footprint, region)
     ]
     blocks = defaultdict[Sheet, dict[Grid, Evidence]](dict)
-    results = engine.run("Checking heights", tasks, len(tasks), threads=heights.is_local)
+    results = engine.run("Checking heights", tasks, len(tasks), threads=True)
     for task, result in zip(tasks, results, strict=True):
         blocks[task.sheet][task.block] = Evidence(**json.loads(result.read_arrays("evidence")["json"].item()))
     return height_checks.examined(blocks)
@@ -123,6 +123,6 @@ def _with_found_terrain(
         near = tuple(box.bounds for box in distrusted.geometries[np.sort(distrusted.query(wide.box))])
         return FindTerrain(tile, heights.near(wide), near, of_points.near(wide))
 
-    results = engine.run("Finding the ground", map(task, tiles), len(tiles), threads=heights.is_local)
+    results = engine.run("Finding the ground", map(task, tiles), len(tiles), threads=True)
     found = made_mosaic(results, "terrain", delivery.crs, ["the terrain that was found"] * len(tiles))
     return replace(heights, terrain=Mosaic([*found.sheets, *heights.terrain.sheets], delivery.crs))

@@ -19,7 +19,7 @@ from hedgemap.model.line_inputs import COARSEST_STEP_PIXELS
 from hedgemap.sources.areas import CONTEXT_M
 from hedgemap.sources.delivery import Delivery
 
-BLOCK_PIXELS = 768
+BLOCK_PIXELS = 1024
 _REACH_M = 128
 """How far the network sees. With so much context, the edges of blocks do not show."""
 _BEYOND_DATA_M = 32
@@ -41,7 +41,7 @@ class FindLines:
             surveyed = context.window(*cv2.boundingRect(observation.surveyed.view(np.uint8)))
             part = (_on_lattice(surveyed.padded(_BEYOND_DATA_M)) & context).within(context)
             lines[:, *part] = self.model.find_lines(observation.part(part))
-        result.write_raster("lines", lines[:, *self.window.within(context)], self.window)
+        result.write_planes("lines", lines[:, *self.window.within(context)])
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class FoundLines:
         lines = np.zeros((len(LineClass), *grid.shape), np.uint8)
         for window, result in self.near(grid).blocks.values():
             if not (shared := window & grid).is_empty:
-                lines[:, *shared.within(grid)] = result.read_raster("lines", shared.within(window))
+                lines[:, *shared.within(grid)] = result.read_planes("lines", shared.within(window))
         return lines
 
 
@@ -76,7 +76,7 @@ def find_lines(job: Job, delivery: Delivery, probabilities: Probabilities, model
 
     windows = [with_data(block) for block in blocks]
     tasks = (FindLines(window, probabilities.near(window.padded(_REACH_M + HALO_M)), model) for window in windows)
-    results = job.engine.run("Finding lines", tasks, len(blocks), threads=probabilities.is_local, on_gpu=True)
+    results = job.engine.run("Finding lines", tasks, len(blocks), threads=True, on_gpu=True)
     return FoundLines(dict(zip(blocks, zip(windows, results, strict=True), strict=True)))
 
 

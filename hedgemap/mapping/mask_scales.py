@@ -54,9 +54,7 @@ def settle_scales(
         for window in wanted_windows(sheet.raster, mosaic.crs, region)
     ]
     levels, has_missing = defaultdict[Sheet, np.ndarray](lambda: np.empty(0)), False
-    for task, result in zip(
-        tasks, engine.run(f"Checking {role}", tasks, len(tasks), threads=mosaic.is_local), strict=True
-    ):
+    for task, result in zip(tasks, engine.run(f"Checking {role}", tasks, len(tasks), threads=True), strict=True):
         found = result.read_arrays("values")
         levels[task.sheet] = np.union1d(levels[task.sheet], found["levels"])
         has_missing |= bool(found["has_missing"])

@@ -1,5 +1,6 @@
 """The two places that probabilities come from: the network's stored blocks, and users' own rasters."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import cv2
@@ -8,7 +9,7 @@ import numpy as np
 from hedgemap.classes import ABOVE_GROUND, UNKNOWN, Ground
 from hedgemap.engine.store import Result
 from hedgemap.grid import Grid
-from hedgemap.land import GROUND_PIXEL_M, LINE_PIXEL_M, NOVELTY_SQUARE_M, PIXEL_M, Land, Source
+from hedgemap.land import GROUND_PIXEL_M, NOVELTY_SQUARE_M, PIXEL_M, Land, Source
 from hedgemap.model.inputs import HALO_M, OVERLAP_PIXELS, PATCH_M, STRIDE_PIXELS, fine_relief
 from hedgemap.model.line_inputs import LineObservation, halved
 from hedgemap.sources import probability
@@ -29,10 +30,6 @@ class Segmentation:
 
     unmapped_layers = ()
     pixel_m = PIXEL_M
-
-    @property
-    def is_local(self) -> bool:
-        return self.heights.is_local
 
     def near(self, grid: Grid) -> "Segmentation":
         nearby = grid.at(PIXEL_M).padded(FADE_M).blocks(self.block_pixels)
@@ -79,24 +76,24 @@ class Segmentation:
         return angles.sum(axis=(1, 3)) / np.count_nonzero(angles, axis=(1, 3)).clip(1)
 
     def _pieced(self, name: str, values: np.ndarray, grid: Grid) -> np.ndarray:
-        """Filled in from the blocks that kept a raster for the line network."""
-        for block in grid.at(PIXEL_M).blocks(self.block_pixels):
-            if block in self.blocks and self.blocks[block].has_raster(name):
-                stored = block.at(LINE_PIXEL_M)
-                shared = stored & grid
-                values[:, *shared.within(grid)] = self.blocks[block].read_raster(name, shared.within(stored))
+        """Filled in from the blocks that kept planes for the line network."""
+        for place, part in self._parts(name, grid, fade_m=0):
+            values[:, *place] = part
         return values
 
     def _sum(self, name: str, bands: int, grid: Grid) -> np.ndarray:
         total = np.zeros((bands, *grid.shape), np.uint8)
-        for block in grid.at(PIXEL_M).padded(FADE_M).blocks(self.block_pixels):
-            stored = block.padded(FADE_M).at(grid.pixel_m)
-            shared = stored & grid
-            if block in self.blocks and not shared.is_empty:
-                parts = self.blocks[block].read_raster(name, shared.within(stored))
-                for so_far, part in zip(total[:, *shared.within(grid)], parts, strict=True):
-                    so_far[:] = cv2.add(so_far, part)
+        for place, parts in self._parts(name, grid, FADE_M):
+            for so_far, part in zip(total[:, *place], parts, strict=True):
+                cv2.add(so_far, part, so_far)
         return total
+
+    def _parts(self, name: str, grid: Grid, fade_m: float) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
+        """What each block kept of a grid, and where in the grid that lies."""
+        for block in grid.at(PIXEL_M).padded(fade_m).blocks(self.block_pixels):
+            stored, result = block.padded(fade_m).at(grid.pixel_m), self.blocks.get(block)
+            if result and not (shared := stored & grid).is_empty and result.has_planes(name):
+                yield shared.within(grid), result.read_planes(name, shared.within(stored))
 
 
 @dataclass(frozen=True)
@@ -113,10 +110,6 @@ class GivenMasks:
     @property
     def unmapped_layers(self) -> tuple[str, ...]:
         return ("ground", "buildings") if self.wall else ("ground", "buildings", "walls")
-
-    @property
-    def is_local(self) -> bool:
-        return self.woody.is_local and self.wall.is_local and self.heights.is_local
 
     def near(self, grid: Grid) -> "GivenMasks":
         return replace(self, woody=self.woody.near(grid), wall=self.wall.near(grid), heights=self.heights.near(grid))

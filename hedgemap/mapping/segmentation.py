@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import cv2
@@ -13,8 +13,8 @@ from hedgemap.engine.store import Result
 from hedgemap.engine.tiling import covering_blocks
 from hedgemap.errors import InputError
 from hedgemap.grid import Grid
-from hedgemap.land import LINE_PIXEL_M, PIXEL_M, Source
-from hedgemap.mapping.gridding import write_metres
+from hedgemap.land import PIXEL_M, Source
+from hedgemap.mapping.gridding import rounded
 from hedgemap.mapping.probabilities import BLOCK_PIXELS, FADE_M, Segmentation, height_and_relief
 from hedgemap.model import inputs
 from hedgemap.model.card import BUNDLED_MODEL, Network, read_card, read_familiar
@@ -59,8 +59,19 @@ class Model:
     def find_cover(self, observation: inputs.Observation) -> inputs.Prediction:
         return Predictor(load_runner(self.path, self.digest, Network.cover, self.device))(observation)
 
+    def novelty_deg(self, embedding: np.ndarray) -> np.ndarray:
+        """How far each patch lies from the nearest of the land that the model was trained on."""
+        familiar = _familiar(self.path, self.digest)
+        # A row at a time, the products stay in the processor's cache.
+        return angle_deg(np.stack([(row @ familiar).max(axis=1) for row in embedding]))
+
     def gpu_seats(self) -> list[int]:
         return gpu_seats(choose_device(self.device))
+
+
+@lru_cache(maxsize=1)
+def _familiar(path: Path, digest: str) -> np.ndarray:
+    return np.ascontiguousarray(read_familiar(path).T)
 
 
 def checked_model(model: PathLike | None, device: str) -> Model:
@@ -110,19 +121,16 @@ class Segment:
         sources = np.zeros(grid.shape, np.uint8)
         sources[own] = observation.seen[own] * np.uint8(Source.imagery)
         sources[own] += np.isfinite(observation.height[own]) * np.uint8(Source.heights)
-        result.write_raster("above", np.concatenate([prediction.above, sources[None]]), grid)
-        for_lines = self.inputs.block.at(LINE_PIXEL_M)
+        result.write_planes("above", np.concatenate([prediction.above, sources[None]]))
         if observation.seen.any():
             colours = halved(halved(observation.image[tuple(slice(2 * part.start, 2 * part.stop) for part in own)]))
-            result.write_raster("colours", colours.transpose(2, 0, 1), for_lines)
-        write_metres(
-            result, "heights", np.stack([halved(observation.height[own]), halved(observation.relief[own])]), for_lines
-        )
-        ground = cleaned_ground(prediction, observation.image, self.cleanup)
-        result.write_raster("ground", ground, grid.at(PIXEL_M * inputs.GROUND_STEP))
-        nearest = (prediction.embedding @ read_familiar(model.path).T).max(axis=2)
-        novelty_deg = angle_deg(nearest).round().clip(1, 90) * (inputs.at_patches(sources) > 0)
-        result.write_raster("novelty", novelty_deg.astype(np.uint8), grid.at(inputs.PATCH_M))
+            result.write_planes("colours", np.stack(cv2.split(colours)))
+        if self.inputs.heights:
+            heights = np.stack([halved(observation.height[own]), halved(observation.relief[own])])
+            result.write_planes("heights", rounded(heights))
+        result.write_planes("ground", cleaned_ground(prediction, observation.image, self.cleanup))
+        novelty_deg = model.novelty_deg(prediction.embedding).round().clip(1, 90) * (inputs.at_patches(sources) > 0)
+        result.write_planes("novelty", novelty_deg.astype(np.uint8)[None])
 
 
 def observe(images: Mosaic, heights: Heights, grid: Grid) -> inputs.Observation:
@@ -142,6 +150,5 @@ def segment(
     if scattered and len(windows := cover(inputs.STRIDE_PIXELS, reach_m=FADE_M)) < _WINDOWS_WORTH_A_BLOCK * len(blocks):
         side, blocks = inputs.STRIDE_PIXELS, windows
     tasks = (Segment(BlockInputs.at(block, delivery, heights, model), job.settings.cleanup) for block in blocks)
-    is_local = delivery.imagery.is_local and heights.is_local
-    results = job.engine.run(stage, tasks, len(blocks), threads=is_local, on_gpu=True)
+    results = job.engine.run(stage, tasks, len(blocks), threads=True, on_gpu=True)
     return Segmentation(dict(zip(blocks, results, strict=True)), heights, model.own_classes, side)

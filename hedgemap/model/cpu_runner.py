@@ -35,10 +35,13 @@ class Compiled:
 
     def __init__(self, graph: Graph | Path, precision: str = "f32") -> None:
         settings = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
-        self._request = _CORE.compile_model(graph, "CPU", settings).create_infer_request()
+        self._model = _CORE.compile_model(graph, "CPU", settings)
 
     def __call__(self, inputs: Sequence[np.ndarray] | dict[str, np.ndarray]) -> list[np.ndarray]:
-        return list(self._request.infer(inputs, share_inputs=True).values())
+        return list(self._model(inputs, share_inputs=True).values())
+
+    def release_memory(self) -> None:
+        self._model.release_memory()
 
 
 class CpuRunner:
@@ -59,7 +62,11 @@ class CpuRunner:
         if name not in compiled:
             graph = _given(self._graph.clone(), {"image": image}) if is_blank else self._graph
             compiled[name] = Compiled(graph, self._precision)
-        return compiled[name]([planes] if is_blank else [image, planes])
+        outputs = compiled[name]([planes] if is_blank else [image, planes])
+        if not self._is_cover:
+            # A whole block's features are most of a worker's memory, which later stages need.
+            compiled[name].release_memory()
+        return outputs
 
 
 def can_run(path: Path, network: Network) -> bool:
@@ -75,7 +82,9 @@ def graph_with_weights(path: Path, network: Network) -> Graph:
         for reader in last.target_inputs:
             reader.replace_source_output(wanted)
     try:
-        return _given(graph, {name: values.astype(np.float32) for name, values in weights.items() if name not in INPUTS})
+        return _given(
+            graph, {name: values.astype(np.float32) for name, values in weights.items() if name not in INPUTS}
+        )
     except RuntimeError:
         raise misfit(path) from None
 

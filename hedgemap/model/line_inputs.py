@@ -41,7 +41,7 @@ def halved(values: np.ndarray) -> np.ndarray:
 def encode_lines(observation: LineObservation) -> tuple[np.ndarray, np.ndarray]:
     """The image with its holes greyed, and all other planes, both with channels last."""
     surveyed = observation.surveyed
-    image = np.where(observation.seen[..., None], observation.image, np.uint8(128))
+    image = cv2.copyTo(observation.image, observation.seen.view(np.uint8), np.full_like(observation.image, 128))
     has_height, has_relief, log_height, low_height, *shapes = height_planes(observation.height, observation.relief)
     cover = np.zeros((*surveyed.shape, 3), np.uint8) if observation.cover is None else observation.cover
     woody, wall, building = (plane * np.float32(2 / 255) for plane in cv2.split(cover))

@@ -73,6 +73,11 @@ class Delivery:
     def covered(self) -> dict[Role, shapely.Geometry]:
         return {role: shapely.union_all(boxes) for role, boxes in self.footprints.items()}
 
+    @property
+    def is_local(self) -> bool:
+        """Only then may threads share the rasters: GDAL takes on a reader for a URL without a lock."""
+        return not any(one.file.is_url for role, files in self.files.items() if role != Role.lidar for one in files)
+
     def dated_boxes(self, source: str) -> tuple[np.ndarray, np.ndarray]:
         """The boxes of the `imagery` or `heights` files whose date is known, and those dates."""
         dated = [

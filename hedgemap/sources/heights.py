@@ -38,10 +38,6 @@ class Heights:
         return [pair for one in vars(self).values() for pair in zip(one.sheets, one.footprints, strict=True)]
 
     @property
-    def is_local(self) -> bool:
-        return all(one.is_local for one in vars(self).values())
-
-    @property
     def has_coarse_terrain(self) -> bool:
         return any(map(self.is_coarse, self.terrain.sheets))
 

@@ -67,11 +67,6 @@ class Mosaic:
         return footprints((sheet.raster for sheet in self.sheets), self.crs)
 
     @property
-    def is_local(self) -> bool:
-        """Only then may threads share it: GDAL takes on a reader for a URL without a lock."""
-        return not any(sheet.raster.file.is_url for sheet in self.sheets)
-
-    @property
     def in_order(self) -> list[Sheet]:
         """The sheets, winners first."""
         latest_first = sorted(self.sheets, key=lambda sheet: sheet.raster.date or "", reverse=True)
@@ -94,10 +89,13 @@ class Mosaic:
         """The values, zero where there are none, and where there are some. `blank` serves if there are no sheets."""
         blank = self.sheets[0].decoder.blank if self.sheets else blank
         assert blank is not None
-        values, valid = np.zeros(grid.shape + blank.shape, blank.dtype), np.zeros(grid.shape, bool)
         finest_m = min((sheet.raster.pixel_m for sheet in self.sheets), default=grid.pixel_m)
-        for tile in grid.tiles(max(int(_MOST_NATIVE_SIDE * min(finest_m / grid.pixel_m, 1)), 1)):
-            self.near(tile)._fill(tile, values[tile.within(grid)], valid[tile.within(grid)])
+        tiles = list(grid.tiles(max(int(_MOST_NATIVE_SIDE * min(finest_m / grid.pixel_m, 1)), 1)))
+        if len(tiles) == 1:
+            return self.near(grid)._read_tile(grid, blank)
+        values, valid = _nothing(grid.shape, blank)
+        for tile in tiles:
+            values[tile.within(grid)], valid[tile.within(grid)] = self.near(tile)._read_tile(tile, blank)
         return values, valid
 
     def read_metres(self, grid: Grid) -> np.ndarray:
@@ -106,7 +104,7 @@ class Mosaic:
         values[~valid] = np.nan
         return values
 
-    def _fill(self, grid: Grid, values: np.ndarray, valid: np.ndarray) -> None:
+    def _read_tile(self, grid: Grid, blank: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Sheets that share a lattice are joined before resampling, or their edges would leave a seam.
         groups: dict[Lattice, list[Sheet]] = defaultdict(list)
         for sheet in self.in_order:
@@ -117,23 +115,25 @@ class Mosaic:
             sampling = Sampling.between(lattice, grid)
             part, weight = sampling.apply(*_join(sheets, lattice, sampling.window))
             if covered is None:
-                values[:], covered = part, weight
+                values, covered = np.ascontiguousarray(part), weight
             else:
                 better = (covered < 128) & (weight > covered)
-                values[:], covered = cv2.copyTo(part, better.view(np.uint8), values.copy()), cv2.add(covered, weight)
+                values, covered = cv2.copyTo(part, better.view(np.uint8), values), cv2.add(covered, weight)
             if covered.min() >= 128:
                 break
-        if covered is not None:
-            np.greater_equal(covered, 128, out=valid)
-            if not valid.all():
-                values[:] = cv2.copyTo(values, valid.view(np.uint8))
+        if covered is None:
+            return _nothing(grid.shape, blank)
+        valid = covered >= 128
+        return values if valid.all() else cv2.copyTo(values, valid.view(np.uint8)), valid
+
+
+def _nothing(shape: tuple[int, int], blank: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.zeros(shape + blank.shape, blank.dtype), np.zeros(shape, bool)
 
 
 def _join(sheets: Sequence[Sheet], lattice: Lattice, window: Window) -> tuple[np.ndarray, np.ndarray]:
     """A window of a lattice at its own resolution."""
-    blank = sheets[0].decoder.blank
-    values = np.zeros((window.height, window.width, *blank.shape), blank.dtype)
-    valid = np.zeros((window.height, window.width), bool)
+    values, valid = _nothing((window.height, window.width), sheets[0].decoder.blank)
     for sheet in sheets:
         column, row = (round(position) for position in lattice.corner_of(sheet.raster))
         left, top = max(column, window.col_off), max(row, window.row_off)
@@ -145,6 +145,8 @@ def _join(sheets: Sequence[Sheet], lattice: Lattice, window: Window) -> tuple[np
         if valid[place].all():
             continue
         [(part, fresh)] = sheet.read_each([Window(left - column, top - row, width, height)])
+        if fresh.shape == valid.shape and fresh.all() and not valid.any():
+            return part, fresh
         fresh &= ~valid[place]
         values[place] = part if fresh.all() else cv2.copyTo(part, fresh.view(np.uint8), values[place].copy())
         valid[place] |= fresh

@@ -33,7 +33,10 @@ class ProbabilityDecoder:
 
     def read(self, raster: Raster, dataset: DatasetReader, window: Window) -> tuple[np.ndarray, np.ndarray]:
         values, valid = self.read_values(raster, dataset, window)
-        return cv2.convertScaleAbs(np.maximum(values, 0), alpha=255 / self.certain), valid | self.missing_is_absent
+        if self.missing_is_absent:
+            valid[:] = True
+        # OpenCV's arithmetic on bytes is many times faster than NumPy's with a single number.
+        return cv2.convertScaleAbs(cv2.max(values, 0), alpha=255 / self.certain), valid
 
     def read_values(self, raster: Raster, dataset: DatasetReader, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """The highest of the bands, on the file's own scale, and zero where there are no data."""

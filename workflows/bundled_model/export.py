@@ -8,11 +8,11 @@ import torch
 from onnxscript.optimizer import optimize
 
 from hedgemap.model.card import Network
+from hedgemap.model.cpu_runner import FULL_DEPTH, GRAPHS, INPUTS, TOKENS
 from hedgemap.model.inputs import IMAGE_SCALE, PLANE_COUNT, WINDOW_PIXELS
 from hedgemap.model.line_inputs import COARSEST_STEP_PIXELS, LINE_PLANE_COUNT
 from hedgemap.model.line_network import LineNetwork
 from hedgemap.model.network import Architecture, Segmenter
-from hedgemap.model.cpu_runner import FULL_DEPTH, GRAPHS, INPUTS, TOKENS
 from hedgemap.model.torch_runner import WithProbabilities
 
 

@@ -23,6 +23,8 @@ def bands_of(probability: np.ndarray) -> np.ndarray:
 
 def find_network(bands: np.ndarray, cover: Lookup, barred: Lookup, rule: Hedgerows) -> Graph:
     """Lines along the `bands`, on the mask of their `cover`. No gap is bridged across `barred` pixels."""
+    if not bands.any():
+        return Graph()
     # A line round a hole that is no longer than a hedgerow would be a loop inside a clump of crowns.
     solid = fill_glades(bands, np.inf, rule.least_length_m / cover.grid.pixel_m)
     graph = skeleton_graph(solid, cover.grid)
