@@ -158,6 +158,18 @@ def review_queue(panel):
     seen["queue"] = saved("queue", "rank", "verdict", "note", "reviewer", where="verdict IS NOT NULL")
 
 
+def keep_up_to_date(inventory):
+    review, merged, carried = (str(folder / f"{name}.gpkg") for name in ("review", "merged", "carried"))
+    second = shutil.copy(review, folder / "second.gpkg")
+    run("merge", INVENTORIES=[review, str(second)], OUTPUT=merged)
+    run("apply", INVENTORY=merged, ONTO=inventory, OUTPUT=carried)
+    run("export", INVENTORY=merged, FORMAT="bng", OUTPUT=str(folder / "baseline.gpkg"))
+    run("export", INVENTORY=merged, OUTPUT=str(folder / "shapefiles.zip"))
+    run("change", OLD=inventory, NEW=carried, OUTPUT=str(folder / "change.gpkg"))
+    seen["change"] = [node.name() for node in project.layerTreeRoot().findGroup("change").findLayers()]
+    screenshot("change")
+
+
 def open_renamed(name):
     iface.addProject(f"geopackage:{folder}/{name}?projectName=inventory")
     layers = [layer for layer in project.mapLayers().values() if layer.providerType() == "ogr"]
@@ -192,6 +204,7 @@ def use():
         OUTPUT=str(folder / "corrected.gpkg"),
     )
     run("report", INVENTORY=str(folder / "corrected.gpkg"), TITLE="-Checked", OUTPUT=str(folder / "report.html"))
+    keep_up_to_date(inventory)
     project.clear()
     open_renamed(Path(shutil.copy(inventory, "copy.gpkg")).name)
     project.clear()

@@ -107,6 +107,10 @@ def test_from_a_polygon_to_a_reviewed_estimated_inventory(services, survey, tmp_
     assert len(pyogrio.read_dataframe(tmp_path / "review.gpkg", layer="sample_lines")) == 6
     assert seen["queue"] == [[1, "rejected", "Cut in 2021", "Siân O'Neill"], [3, "accepted", None, "Siân O'Neill"]]
     assert sorted(layers(tmp_path / "corrected.gpkg")["reviews"].review) == ["accepted", "rejected"]
+    for name in ("merged", "carried"):
+        assert sorted(layers(tmp_path / f"{name}.gpkg")["reviews"].review) == ["accepted", "rejected"]
+    assert seen["change"] and zipfile.is_zipfile(tmp_path / "shapefiles.zip")
+    assert "hedgerows" not in layers(tmp_path / "baseline.gpkg"), "it is in the metric's own layers"
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert all(words in page for words in ("-Checked", "Cut in 2021", "Environment Agency", "Olofsson"))
     assert seen["copy.gpkg"] == ["copy.gpkg"] and seen["renamed.gpkg"] == ["renamed.gpkg"] and seen["unloaded"]

@@ -95,6 +95,31 @@ class Inventory(Text):
 
 
 @dataclass
+class Inventories(Text):
+    def definition(self) -> core.QgsProcessingParameterDefinition:
+        return core.QgsProcessingParameterMultipleLayers(self.name, self.label, core.QgsProcessing.SourceType.TypeFile)
+
+    def arguments(self, asked: Asked) -> list[str]:
+        return [str(Path(path).absolute()) for path in asked.read("FileList", self.name)]
+
+
+@dataclass
+class GeoPackage(Text):
+    def definition(self) -> core.QgsProcessingParameterDefinition:
+        return core.QgsProcessingParameterFile(self.name, self.label, extension="gpkg", optional=self.optional)
+
+
+@dataclass
+class Choice(Text):
+    choices: tuple[str, ...] = ()
+
+    def definition(self) -> core.QgsProcessingParameterDefinition:
+        return core.QgsProcessingParameterEnum(
+            self.name, self.label, self.choices, optional=True, usesStaticStrings=True
+        )
+
+
+@dataclass
 class Shapes(Text):
     """Any layer, or just its selected features."""
 
