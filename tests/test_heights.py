@@ -4,10 +4,11 @@ import cv2
 import laspy
 import numpy as np
 import pytest
+import shapely
 from affine import Affine
 
 import hedgemap
-from drawing import layers, read, write
+from drawing import layers, read, write, write_polygons
 from hedgemap import HedgemapError, Masks, Survey
 from points import write_points
 from scene import COLUMNS, GRID, HEIGHT, MASK, NORTH, PLACE, ROWS, SURFACE, TERRAIN, WEST, checked, rasters, totals
@@ -175,6 +176,14 @@ def test_a_coarse_terrain_model_tells_a_forest_from_a_plateau(tmp_path):
     height = filled(0 * HEIGHT, COLUMNS > 40, 15) + (COLUMNS > 40) * NOISE / 10
     found, _ = checked(tmp_path, rasters(tmp_path, dsm=TERRAIN + height, dtm=coarse(tmp_path, TERRAIN, 20)))
     np.testing.assert_allclose(found[:190], height[:190], atol=0.3)
+
+
+def test_an_area_of_interest_does_not_change_the_verdict_on_a_file(tmp_path):
+    height = np.zeros((200, 900), "f4")
+    height[:, :260] = 4 + np.linspace(0, 3, 260)
+    aoi = write_polygons(tmp_path / "aoi.gpkg", [shapely.box(WEST, NORTH - 20, WEST + 20, NORTH)])
+    found, _ = checked(tmp_path, Survey(height=write(tmp_path / "height.tif", height, PLACE)), aoi=aoi)
+    np.testing.assert_allclose(found, height[:, :200], atol=0.01)
 
 
 def test_capped_heights_are_a_finding(tmp_path):

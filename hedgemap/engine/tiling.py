@@ -23,16 +23,16 @@ def covering_blocks(lattice: Grid, side: int, footprints: np.ndarray, region: Re
     return sorted(wanted, key=lambda block: (block.row, block.column))
 
 
-def wanted_tiles(lattice: Grid, side: int, footprint: shapely.Polygon, region: Region) -> list[Grid]:
-    """The part of one file that bears on the wanted land, cut evenly, so that no tile is a sliver."""
-    bounds = _wanted_bounds(footprint, region)
+def wanted_tiles(lattice: Grid, side: int, footprint: shapely.Polygon, region: Region, reach_m: float) -> list[Grid]:
+    """A file that bears on the wanted land, out to `reach_m` from that, cut evenly so that no tile is a sliver."""
+    bounds = _wanted_bounds(footprint, region, reach_m)
     tiles = lattice.covering(bounds).tiles(side) if bounds else ()
     return [tile for tile in tiles if region.within(tile.padded(CONTEXT_M).box).area]
 
 
 def wanted_windows(raster: Raster, crs: str, region: Region) -> list[Window]:
-    """The same in a raster's own pixels."""
-    bounds = _wanted_bounds(shapely.box(*transform_bounds(raster.bounds, raster.crs, crs)), region)
+    """The part of a raster that bears on the wanted land, in its own pixels."""
+    bounds = _wanted_bounds(shapely.box(*transform_bounds(raster.bounds, raster.crs, crs)), region, CONTEXT_M)
     if not bounds:
         return []
     corners = shapely.get_coordinates(shapely.box(*transform_bounds(bounds, crs, raster.crs)))
@@ -43,6 +43,6 @@ def wanted_windows(raster: Raster, crs: str, region: Region) -> list[Window]:
     return [Window(tile.column, tile.row, tile.width, tile.height) for tile in wanted.tiles(_WINDOW_PIXELS)]
 
 
-def _wanted_bounds(footprint: shapely.Polygon, region: Region) -> Bounds | None:
+def _wanted_bounds(footprint: shapely.Polygon, region: Region, reach_m: float) -> Bounds | None:
     land = region.within(footprint.buffer(CONTEXT_M).envelope)
-    return (land.envelope.buffer(CONTEXT_M, join_style="mitre") & footprint).bounds if land.area else None
+    return (land.envelope.buffer(reach_m, join_style="mitre") & footprint).bounds if land.area else None

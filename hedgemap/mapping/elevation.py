@@ -25,6 +25,9 @@ from hedgemap.sources.height_refusals import refuse_impossible
 from hedgemap.sources.heights import Heights
 from hedgemap.sources.mosaic import Mosaic, Sheet
 
+_JUDGED_AROUND_M = 500
+"""A small area of interest may lie in a quarry or a forest, which says little about the level of its file."""
+
 
 @dataclass(frozen=True)
 class CheckedHeights:
@@ -102,7 +105,9 @@ def _examined(heights: Heights, region: Region, engine: Engine) -> list[Examined
     tasks = [
         Examine(sheet, heights.near(block), block)
         for sheet, footprint in zip(above.sheets, above.footprints, strict=True)
-        for block in wanted_tiles(Grid(above.crs, max(round(sheet.raster.pixel_m), 1)), TILE_PIXELS, footprint, region)
+        for block in wanted_tiles(
+            Grid(above.crs, max(round(sheet.raster.pixel_m), 1)), TILE_PIXELS, footprint, region, _JUDGED_AROUND_M
+        )
     ]
     blocks = defaultdict[Sheet, dict[Grid, Evidence]](dict)
     results = engine.run("Checking heights", tasks, len(tasks), threads=True)
