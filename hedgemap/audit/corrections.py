@@ -1,6 +1,5 @@
 """`audit apply`: a reviewer's edits become a corrected inventory, of the same run or of a later one."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,7 +8,7 @@ import shapely
 from hedgemap.audit.applying import rounds_for, write_corrected
 from hedgemap.audit.conflicts import count_conflicts
 from hedgemap.audit.corrected_land import HALO_M
-from hedgemap.audit.reviews import Edit, read_edits
+from hedgemap.audit.reviews import Edit, count_edits, read_edits
 from hedgemap.engine.job import Job, start_job
 from hedgemap.errors import InputError, parameter
 from hedgemap.geopackage.reader import Inventory
@@ -74,8 +73,7 @@ def audit_apply(
             read_height = job.carry_out(opened, partial(_heights, job, rounds))
         unmatched = write_corrected(source, base, rounds, job.staged(path), path, read_height)
         conflicts = count_conflicts(Inventory(job.staged(path)))
-    sorts = Counter(edit.review or ("surveyed" if edit.surveyed else "noted") for edits in rounds for edit in edits)
-    return Applied(path, dict(sorts), unmatched, conflicts)
+    return Applied(path, count_edits(edit for edits in rounds for edit in edits), unmatched, conflicts)
 
 
 def _heights(job: Job, rounds: list[list[Edit]], delivery: Delivery) -> ReadHeight:

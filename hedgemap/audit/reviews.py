@@ -1,5 +1,6 @@
 """Reads what a reviewer did to an inventory, as one edit for each feature."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -216,3 +217,9 @@ def logged_edits(source: Inventory, bounds: Sequence[float] | None = None) -> pd
 
 def in_rounds(logged: pd.DataFrame) -> list[list[Edit]]:
     return [list(edits) for _, edits in logged.groupby("round").edit]
+
+
+def count_edits(edits: Iterable[Edit]) -> dict[str, int]:
+    """By their sort. One that was withheld as a conflict, and has no note, says nothing."""
+    sorts = (edit.review or (edit.surveyed and "surveyed") or (edit.note and "noted") for edit in edits)
+    return dict(Counter(str(sort) for sort in sorts if sort))

@@ -89,11 +89,18 @@ def apply(
     heights = o.gather(hedgemap.Survey, context) if o.any_given(hedgemap.Survey, context) else None
     with o.running(context) as options:
         applied = hedgemap.audit_apply(inventory, output, options, onto=onto, heights=heights)
-    say(", ".join(f"{count:,} {review}" for review, count in applied.reviews.items()) + ".")
+    say_edits(applied.reviews)
     if applied.unmatched:
         say(f"{applied.unmatched:,} of these found nothing to act on in {onto}.")
     say_conflicts(applied.conflicts)
     say(f"Wrote {output}")
+
+
+def say_edits(counts: dict[str, int]) -> None:
+    from hedgemap.cli.display import say
+
+    if counts:
+        say(", ".join(f"{count:,} {review}" for review, count in counts.items()) + ".")
 
 
 def say_conflicts(count: int) -> None:

@@ -7,7 +7,7 @@ from typer import Argument
 
 import hedgemap
 from hedgemap.cli import options as o
-from hedgemap.cli.audit import say_conflicts
+from hedgemap.cli.audit import say_conflicts, say_edits
 
 
 def merge(
@@ -22,6 +22,7 @@ def merge(
     from hedgemap.cli.display import number, say
 
     merged = hedgemap.merge(inventories, output, overwrite=overwrite)
+    say_edits(merged.reviews)
     if merged.replaced_m2:
         say(f"{number(merged.replaced_m2 / 10_000)} ha were replaced by a later inventory.")
     for caution in merged.cautions:

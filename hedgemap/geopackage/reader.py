@@ -131,7 +131,7 @@ class Inventory:
     def runs(self) -> dict[str, dict[str, Any]]:
         """What is known of each `map` or `vectorise` that it came from, by the id of the file which that wrote."""
         words = {key: self.provenance.get(key) for key in ("command", "created", "hedgemap_version", "model_sha256")}
-        own = words | {key: self.fact(key, {}) for key in ("settings", "inputs")}
+        own = words | {key: self.fact(key, {}) for key in ("settings", "inputs", "point_evidence")}
         return self.fact("runs") or {self.provenance["id"]: own}
 
     @cached_property

@@ -12,6 +12,7 @@ from pyproj import CRS
 
 from hedgemap.audit.applying import finish_copy
 from hedgemap.audit.conflicts import count_conflicts
+from hedgemap.audit.reviews import count_edits, has_waiting_edits, read_edits
 from hedgemap.engine.job import Job, start_job
 from hedgemap.errors import InputError, parameter
 from hedgemap.geopackage.backdrop import MOST_FILES
@@ -43,6 +44,8 @@ class Merged:
     conflicts: int
     """How many disagreements its layer `conflicts` lists."""
     cautions: list[str]
+    reviews: dict[str, int]
+    """How many edits of each sort were waiting in the inputs, as for `audit_apply`."""
 
 
 def merge(inventories: Iterable[PathLike], output: PathLike, *, overwrite: bool = False) -> Merged:
@@ -56,7 +59,7 @@ def merge(inventories: Iterable[PathLike], output: PathLike, *, overwrite: bool 
         overwrite: Whether to replace an existing output. One that holds other edits is never replaced.
 
     Returns:
-        The path written, the land replaced, the number of conflicts left for a person to settle, and any cautions.
+        The path written, the land replaced, the edits taken in, the conflicts left for a person, and any cautions.
 
     Example:
         >>> merge(["county.gpkg", "new_block.gpkg"], "grown.gpkg").conflicts
@@ -98,8 +101,9 @@ def merge(inventories: Iterable[PathLike], output: PathLike, *, overwrite: bool 
         finish_copy(target := Inventory(target.path))
         if path.suffix == FOLDER:
             write_folder(job.staged_folder(path), target, base, rows or {})
+        waiting = (edit for source in sources if has_waiting_edits(source) for edit in read_edits(source))
         conflicts = count_conflicts(target if path.suffix else Inventory(job.staged_folder(path)))
-        return Merged(path, len(target.runs), replaced_m2, conflicts, cautions)
+        return Merged(path, len(target.runs), replaced_m2, conflicts, cautions, count_edits(waiting))
 
 
 def _as_geopackage(source: Inventory, rows: Rows | None, job: Job) -> Inventory:
