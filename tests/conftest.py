@@ -3,8 +3,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+from huggingface_hub import hf_hub_download
 
 import hedgemap
+from hedgemap.embeddings import sentences
 from hedgemap.simulate import farmland
 from hedgemap.simulate.survey import write_survey
 from services import serving
@@ -54,3 +56,16 @@ def services(tmp_path_factory):
 def inventory(farm, tmp_path):
     """A copy of that inventory."""
     return Path(shutil.copy(farm[2], tmp_path))
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    """A folder that holds the sentence encoder."""
+    folder = tmp_path_factory.mktemp("encoder")
+    try:
+        for name in sentences.FILES:
+            (folder / name).parent.mkdir(exist_ok=True)
+            shutil.copy(hf_hub_download(sentences.REPOSITORY, name), folder / name)
+    except OSError:
+        pytest.skip("the sentence encoder cannot be downloaded here")
+    return folder

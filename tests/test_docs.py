@@ -135,6 +135,8 @@ def run(arguments):
 def test_shell_examples_run(desk, page, survey, request):
     if any(arguments[0] == "fetch" for arguments in commands(page)):
         request.getfixturevalue("services").publish("england", {"dsm": read(survey.dsm)[0], "dtm": read(survey.dtm)[0]})
+    if any("--text" in arguments for arguments in commands(page)):
+        request.getfixturevalue("encoder")
     if not any("inventory.gpkg" in arguments and arguments[0] == "map" for arguments in commands(page)):
         run(shlex.split("map --imagery photos --dsm dsm --dtm dtm -o inventory.gpkg"))
     for arguments in commands(page):

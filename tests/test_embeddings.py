@@ -1,6 +1,5 @@
 """`embed`, `similar` and `fingerprint`."""
 
-import shutil
 from pathlib import Path
 
 import cv2
@@ -10,7 +9,6 @@ import pytest
 import rasterio
 import shapely
 from affine import Affine
-from huggingface_hub import hf_hub_download
 
 import hedgemap
 from drawing import CORNER, fresh, layers, place, read, write, write_polygons
@@ -77,19 +75,6 @@ def test_a_patch_is_most_like_one_with_the_same_cover_whatever_lies_around_it():
     pond, marsh, channel = patch_vectors(prediction, np.ones((16, 48), bool))[0]
     assert looks[0, 2] @ looks[0, 1] > looks[0, 2] @ looks[0, 0] + 0.4
     assert channel @ pond > channel @ marsh + 0.2
-
-
-@pytest.fixture(scope="module")
-def encoder(tmp_path_factory):
-    """A folder that holds the sentence encoder."""
-    folder = tmp_path_factory.mktemp("encoder")
-    try:
-        for name in sentences.FILES:
-            (folder / name).parent.mkdir(exist_ok=True)
-            shutil.copy(hf_hub_download(sentences.REPOSITORY, name), folder / name)
-    except OSError:
-        pytest.skip("the sentence encoder cannot be downloaded here")
-    return folder
 
 
 def test_words_find_what_they_name(mapped, embedded, encoder, tmp_path):
