@@ -173,6 +173,14 @@ def test_foreign_embeddings_are_ranked_by_angle_across_files_and_blocks(tmp_path
         hedgemap.similar(tmp_path / "in", write_polygons(fresh(tmp_path), [patch(5, 5), patch(5, 0)]), fresh(tmp_path))
 
 
+def test_the_plot_never_replaces_the_imagery(tmp_path):
+    patches = write(tmp_path / "patches.tif", turned(np.zeros((8, 8))), place(*CORNER, 10))
+    photo = write(tmp_path / "photo.tif", np.full((3, 80, 80), 90, np.uint8), place(*CORNER, 1))
+    rasterio.shutil.copy(photo, imagery := tmp_path / "photo.png")
+    with pytest.raises(HedgemapError, match="one of this run's inputs"):
+        hedgemap.fingerprint(patches, grid=40, plot=imagery, imagery=imagery, overwrite=True)
+
+
 @pytest.mark.parametrize("layout", ["pca", "tsne"])
 def test_fingerprints_of_zones_with_known_directions(tmp_path, layout):
     degrees = np.repeat([0.0, 10, 50, 80], 8) + np.array([-3, 3] * 4)[:, None]

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 import pytest
+import rasterio.shutil
 import shapely
 from shapely import LineString, box
 
@@ -119,6 +120,17 @@ def test_areas_and_confidence_against_a_class_raster(tmp_path):
     expected = {"precision": 1600 / 2800, "recall": 0.5, "f1": 3200 / 6000, "iou": 1600 / 4400}
     assert result.classes.loc["woody", list(expected)].to_dict() == pytest.approx(expected, abs=0.01)
     assert result.confidence.right["woody"].to_dict() == pytest.approx({"0.6–0.7": 0, "0.95–1": 2 / 3}, abs=0.01)
+
+
+def test_the_picture_of_errors_never_replaces_the_reference(tmp_path):
+    path = inventory_of(tmp_path, [box(0, 0, 60, 40)])
+    classes = write(tmp_path / "classes.tif", np.full((100, 100), 7, np.uint8), place(MIDDLE[0], MIDDLE[1] + 100, 1))
+    rasterio.shutil.copy(classes, reference := tmp_path / "classes.png")
+    with pytest.raises(HedgemapError, match="one of this run's inputs"):
+        hedgemap.evaluate(
+            path, Labels(files=reference, classes={"woody": 7}), reference, hedgemap.Options(overwrite=True)
+        )
+    assert (cv2.imread(str(reference)) == 7).all()
 
 
 def test_an_inventory_against_exact_truth_and_a_model_against_its_own_map(farm, survey, mapped):

@@ -11,7 +11,7 @@ from hedgemap.errors import InputError, parameter
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.mapping import commands, segmentation
 from hedgemap.options import Labels, Options, Survey
-from hedgemap.outputs import named, staged
+from hedgemap.outputs import check_not_input, named, staged
 from hedgemap.paths import PathLike, Paths
 from hedgemap.sources.catalogue import Catalogue
 from hedgemap.sources.delivery import open_survey
@@ -52,6 +52,7 @@ def evaluate(
         picture = stack.enter_context(staged(named(output, ".png"), options.overwrite)) if output else None
         if isinstance(subject, Survey):
             delivery = open_survey(subject, options, catalogue)
+            inputs = [one.file.location for files in delivery.files.values() for one in files]
             own = segmentation.checked_model(model, device).own_classes
             labels = open_labels(reference, "reference", delivery.crs, catalogue, own, reviewed_only=False)
             labels.check_within(delivery.extent, "the survey")
@@ -62,8 +63,11 @@ def evaluate(
                 commands.map(subject, Path(folder, "map.gpkg"), options, model=model, device=device).path
             )
         else:
+            inputs = []
             source = Inventory(subject)
             labels = open_labels(reference, "reference", source.crs, catalogue, source.own_classes, reviewed_only=False)
+        if output:
+            check_not_input(named(output, ".png"), [*inputs, *(one.raster.file.location for one in labels.rasters)])
         result = score(stack.enter_context(as_reviewed(source)), labels, tolerance, picture)
         if result.classes.empty and result.lines.empty:
             raise InputError(f"The reference labels nothing that {source.path.name} maps. Check its classes.")

@@ -78,7 +78,8 @@ def fingerprint(
     photos = Mosaic(images.imagery_sheets(rasters, None), first.crs)
     with ExitStack() as stack:
         table_path = stack.enter_context(staged(named(output, *SUFFIXES), overwrite, [zones])) if output else None
-        plot_path = stack.enter_context(staged(named(plot, ".png"), overwrite)) if plot else None
+        photo_files = [raster.file.location for raster in rasters]
+        plot_path = stack.enter_context(staged(named(plot, ".png"), overwrite, photo_files)) if plot else None
         described = (_describe(source, parts).assign(survey=name) for source, name in zip(sources, names, strict=True))
         table = pd.concat(described)
         if table.empty:
