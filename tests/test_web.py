@@ -4,6 +4,7 @@ import re
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -100,6 +101,14 @@ def test_an_outage_is_never_a_hole_and_gives_no_secret_away(server, remote, faul
         inspect(remote, Options(skip_unreadable=True))
     assert "SECRET" not in str(raised.value) + "".join(capfd.readouterr())
     assert len(server.waits) < web.ATTEMPTS
+
+
+@pytest.mark.parametrize("form", [str, Path])
+def test_shapes_on_the_web_are_refused_with_no_secret_given_away(tmp_path, server, form):
+    survey = Survey(height=write(tmp_path / "a.tif", HEIGHT, PLACE))
+    with pytest.raises(HedgemapError, match="Download the file") as raised:
+        inspect(survey, Options(aoi=form(f"{server.url}/farm.gpkg?token=SECRET")))
+    assert "SECRET" not in str(raised.value)
 
 
 def test_a_stalled_server_is_given_up(tmp_path, server, monkeypatch):

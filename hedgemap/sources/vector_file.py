@@ -96,6 +96,9 @@ def _read_rows(path: str, given_as: str, wanted: str) -> geopandas.GeoDataFrame:
 def _parsed(path: str, given_as: str) -> tuple[str, dict[str, str]]:
     """The file as GDAL names it, and QGIS's choices within it."""
     typed, *choices = re.split(r"\|(?=[a-z]+=)", path)
+    # A `Path` makes one slash of two. The address is not repeated, since it may hold a password or token.
+    if re.match(r"https?:[/\\]", typed, re.IGNORECASE):
+        raise InputError(f"{parameter(given_as)} cannot read shapes from the web. Download the file, and give that.")
     file = located(typed)
     if not file.exists():
         raise absent(file, given_as)
