@@ -149,6 +149,8 @@ def test_several_bands_must_be_chosen_from(tmp_path):
     path = write(tmp_path / "in.tif", np.stack([MASK, 0 * MASK, tree]), TRANSFORM)
     with pytest.raises(HedgemapError, match="woody_band=1"):
         vectorise(tmp_path, path)
+    with pytest.raises(HedgemapError, match="wall_band=1"):
+        vectorise(tmp_path, Masks(woody=path, woody_band=[1], wall=path))
     assert sorted(vectorise(tmp_path, Masks(woody=path, woody_band=[1, 3]))["woody"]["class"]) == [
         "linear_woody",
         "woody_patch",

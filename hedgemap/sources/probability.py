@@ -55,20 +55,22 @@ class ProbabilityDecoder:
         return reduce(np.maximum, values), reduce(np.logical_or, valid)
 
 
-def probability_sheets(rasters: Sequence[Raster], bands: Sequence[int], classes: Sequence[float]) -> list[Sheet]:
+def probability_sheets(
+    rasters: Sequence[Raster], role: str, bands: Sequence[int], classes: Sequence[float]
+) -> list[Sheet]:
     """Their scale is yet to be settled, from all that they hold."""
-    return [Sheet(raster, ProbabilityDecoder(_bands(raster, bands), tuple(classes))) for raster in rasters]
+    return [Sheet(raster, ProbabilityDecoder(_bands(raster, role, bands), tuple(classes))) for raster in rasters]
 
 
 def is_plain_mask(mosaic: Mosaic) -> bool:
     return all(isinstance(sheet.decoder, ProbabilityDecoder) and sheet.decoder.is_mask for sheet in mosaic.sheets)
 
 
-def _bands(raster: Raster, asked: Sequence[int]) -> tuple[int, ...]:
+def _bands(raster: Raster, role: str, asked: Sequence[int]) -> tuple[int, ...]:
     count = len(raster.colours) - raster.has_alpha
     if (count > 1 and not asked) or not all(1 <= band <= count for band in asked):
         raise InputError(
             f"{raster.file.name} has {count} band{'s' * (count > 1)}. Say which to use, e.g. "
-            f"{parameter('woody_band', 1)}."
+            f"{parameter(f'{role}_band', 1)}."
         )
     return tuple(asked) or (1,)
