@@ -52,7 +52,7 @@ def evaluate(
         picture = stack.enter_context(staged(named(output, ".png"), options.overwrite)) if output else None
         if isinstance(subject, Survey):
             delivery = open_survey(subject, options, catalogue)
-            inputs = [one.file.location for files in delivery.files.values() for one in files]
+            inputs = delivery.locations
             own = segmentation.checked_model(model, device).own_classes
             labels = open_labels(reference, "reference", delivery.crs, catalogue, own, reviewed_only=False)
             labels.check_within(delivery.extent, "the survey")

@@ -45,7 +45,7 @@ def line_labels(labels: LabelSet, block: Grid, region: Region) -> np.ndarray:
 def lidar_line_labels(from_heights: LineReader, block: Grid, region: Region) -> np.ndarray:
     """The same, from what the line network makes of the heights alone. It is too unsure of walls to teach them."""
     seen, said = from_heights.read(block)
-    labels = np.where(said < SURE_NOT, 0, (said * (CERTAIN / 255)).round()).astype(np.uint8)
+    labels = np.where(said < SURE_NOT, 0, _as_labels(said)).astype(np.uint8)
     labels[~(seen.surveyed & inside(region.within(block.box), with_context(block)))] = UNKNOWN
     labels[..., LineClass.wall] = UNKNOWN
     return labels
@@ -69,7 +69,7 @@ def line_examples(
     taught = LineExample(labels, covers, seen.surveyed, seen.image, seen.height.astype("f2"), seen.relief.astype("f2"))
     # Beyond the block, the old network could contradict labels that are kept back.
     remembered, own = labels.copy(), block.at(LINE_PIXEL_M).within(with_context(block))
-    remembered[own] = np.where(labels == UNKNOWN, (said * (CERTAIN / 255)).round(), labels)[own]
+    remembered[own] = np.where(labels == UNKNOWN, _as_labels(said), labels)[own]
     return taught, replace(taught, labels=remembered)
 
 
@@ -84,6 +84,11 @@ def score_lines(reader: LineReader, blocks: Sequence[Grid], labels: Sequence[np.
             agreement.add(f"{line.name}_lines", drawn, true)
             agreement.add(f"no_{line.name}_lines", ~drawn, ~true)
     return agreement.table()
+
+
+def _as_labels(probabilities: np.ndarray) -> np.ndarray:
+    """Bytes of probability, on the labels' scale of 0 to `CERTAIN`."""
+    return (probabilities * (CERTAIN / 255)).round()
 
 
 def with_context(block: Grid) -> Grid:

@@ -16,7 +16,7 @@ from rich.text import Text
 from hedgemap.mapping.tally import Totals
 from hedgemap.options import Progress
 
-_ZONES_SHOWN = 40
+ZONES_SHOWN = 40
 _HEADLINES = {
     "surveyed_ha": "Surveyed (ha)",
     "hedgerow_m": "Hedgerow (m)",
@@ -82,11 +82,10 @@ def show_summary(summary: DataFrame) -> None:
         table = Table("Zone", box=box.SIMPLE_HEAD)
         for heading in _HEADLINES.values():
             table.add_column(heading, justify="right")
-        for _, zone in summary[:-1].head(_ZONES_SHOWN).iterrows():
+        for _, zone in summary[:-1].head(ZONES_SHOWN).iterrows():
             table.add_row(Text(zone.zone), *(number(zone[name]) for name in _HEADLINES))
         console.print(table)
-        if len(summary) - 1 > _ZONES_SHOWN:
-            say(f"  ... and {len(summary) - 1 - _ZONES_SHOWN:,} more. Write them all with -o summary.csv.")
+        say_how_many_more(len(summary) - 1, ZONES_SHOWN, " Write them all with -o summary.csv.")
     table = Table("In all", Column("", justify="right"), "", box=box.SIMPLE_HEAD)
     for name, total in summary.iloc[-1].drop(["zone", "geometry", "findings"], errors="ignore").items():
         ending = next(ending for ending in _UNITS if str(name).endswith(ending))
@@ -111,6 +110,12 @@ def show_table(frame: DataFrame, headings: bool = True) -> None:
         cells = [*(key if depth > 1 else [key]), *values]
         table.add_row(*(Text(number(cell) if isinstance(cell, float) else str(cell)) for cell in cells))
     Console().print(table)
+
+
+def say_how_many_more(count: int, shown: int, advice: str = "") -> None:
+    """Beneath a table that may have been cut short."""
+    if count > shown:
+        say(f"  ... and {count - shown:,} more.{advice}")
 
 
 def whole_metres(frame: DataFrame) -> DataFrame:

@@ -8,8 +8,6 @@ from typer import Argument, Context, Option
 import hedgemap
 from hedgemap.cli import options as o
 
-_ZONES_SHOWN = 40
-
 
 def embed(
     context: Context,
@@ -96,7 +94,7 @@ def fingerprint(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Compare zones with each other, and from year to year."""
-    from hedgemap.cli.display import say, show_table
+    from hedgemap.cli.display import ZONES_SHOWN, say, say_how_many_more, show_table
 
     table = hedgemap.fingerprint(
         embeddings,
@@ -111,8 +109,7 @@ def fingerprint(
         overwrite=overwrite,
     )
     shown = table.set_index(["zone", "survey"] if len(embeddings) > 1 else "zone")
-    show_table(shown.filter(["dispersion_deg2", "noise_deg", "nearest_1", "step_deg"]).head(_ZONES_SHOWN))
-    if len(table) > _ZONES_SHOWN:
-        say(f"  ... and {len(table) - _ZONES_SHOWN:,} more.")
+    show_table(shown.filter(["dispersion_deg2", "noise_deg", "nearest_1", "step_deg"]).head(ZONES_SHOWN))
+    say_how_many_more(len(table), ZONES_SHOWN)
     for path in filter(None, (output, plot)):
         say(f"Wrote {path}")

@@ -101,8 +101,7 @@ def plan(
 
 
 def _show_first(rows: "DataFrame") -> None:
-    from hedgemap.cli.display import say, show_table, whole_metres
+    from hedgemap.cli.display import say_how_many_more, show_table, whole_metres
 
     show_table(whole_metres(rows.head(_ROWS_SHOWN)))
-    if len(rows) > _ROWS_SHOWN:
-        say(f"  ... and {len(rows) - _ROWS_SHOWN:,} more.")
+    say_how_many_more(len(rows), _ROWS_SHOWN)

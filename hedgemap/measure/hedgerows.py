@@ -134,7 +134,7 @@ def _kind_and_body(walk: Walk, trees: np.ndarray, rule: Hedgerows) -> tuple[str,
         body = _or_else(body & ~_widened(emergent, 3), body)
         kind = "hedge_with_trees" if np.any(trees["height_m"] > low + _EMERGES_M) else "hedge"
     # A wall is no hedge for having a few trees beside it.
-    if kind in ("hedge", "hedge_with_trees") and walk.mean("low", body) > 0.5:
+    if condition.is_hedge(kind) and walk.mean("low", body) > 0.5:
         kind = "low_boundary"
     if body.any():
         crossing = width > 2 * np.median(width[body]) + 1

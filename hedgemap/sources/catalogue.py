@@ -16,7 +16,7 @@ from hedgemap.sources.crs_choice import horizontal
 from hedgemap.sources.elevation import parse_unit
 from hedgemap.sources.files import POINT_SUFFIXES, RASTER_SUFFIXES, UNLICENSED_SUFFIXES, File
 from hedgemap.sources.listing import find_files
-from hedgemap.sources.raster import NoPosition, Raster, no_crs_message, read_raster_header
+from hedgemap.sources.raster import NoPosition, Raster, no_crs_message, off_earth_message, read_raster_header
 from hedgemap_lidar import LidarError, PointFile, StaleBounds, read_header
 
 log = logging.getLogger(__name__)
@@ -118,10 +118,7 @@ class Catalogue:
                 raise InputError(no_crs_message(file))
             crs = horizontal(header.crs, header.bounds)
             if not is_on_earth(crs, header.bounds):
-                raise InputError(
-                    f"{file.name} lies off the Earth in its coordinate system. "
-                    f"Check its CRS or {parameter('input_crs')}."
-                )
+                raise InputError(off_earth_message(file))
             return Cloud(file, replace(header, z_unit_m=parse_unit(height_unit)) if height_unit else header, crs)
 
         return self._each(find_files(paths, POINT_SUFFIXES, given_as), given_as, read)

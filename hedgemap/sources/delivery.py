@@ -74,6 +74,11 @@ class Delivery:
         return {role: shapely.union_all(boxes) for role, boxes in self.footprints.items()}
 
     @property
+    def locations(self) -> list[str]:
+        """The path or address of every file."""
+        return [one.file.location for files in self.files.values() for one in files]
+
+    @property
     def is_local(self) -> bool:
         """Only then may threads share the rasters: GDAL takes on a reader for a URL without a lock."""
         return not any(one.file.is_url for role, files in self.files.items() if role != Role.lidar for one in files)

@@ -161,9 +161,7 @@ def read_raster_header(file: File, assumed_crs: str | None, coarsest_m: float) -
         crs = horizontal(full_crs, bounds)
         pixel_m = float(ground_lengths_m(crs, *centre(bounds), [(step.a, step.d), (step.b, step.e)]).min())
         if not math.isfinite(pixel_m):
-            raise InputError(
-                f"{file.name} lies off the Earth in its coordinate system. Check its CRS or {parameter('input_crs')}."
-            )
+            raise InputError(off_earth_message(file))
         if not FINEST_PIXEL_M * 0.99 <= pixel_m <= coarsest_m * 1.01:
             raise InputError(
                 f"{file.name} has pixels of {pixel_m:.3g} m, outside the limits of {FINEST_PIXEL_M:g} to "
@@ -202,6 +200,10 @@ def _stamps(vrt: File, members: list[str]) -> tuple[Stamp, ...]:
 def no_crs_message(file: File) -> str:
     example = parameter("input_crs", "EPSG:27700")
     return f"{file.name} has no coordinate system. Give it with {parameter('input_crs')}, e.g. {example}."
+
+
+def off_earth_message(file: File) -> str:
+    return f"{file.name} lies off the Earth in its coordinate system. Check its CRS or {parameter('input_crs')}."
 
 
 def sample_windows(raster: Raster, most: int = 16) -> list[Window]:
