@@ -144,7 +144,9 @@ class ObjectPath:
             return {}
 
     def _ask(self, request: Callable[[Any, str], T]) -> T:
-        store, deadline, wait_s = _filesystem(self.scheme), monotonic() + PATIENCE_S, _FIRST_WAIT_S
+        store = _filesystem(self.scheme)
+        deadline = monotonic() + PATIENCE_S
+        wait_s = _FIRST_WAIT_S
         while True:
             try:
                 return request(store, str(self.key))

@@ -233,7 +233,8 @@ def staged(path: Location, overwrite: bool, inputs: Iterable[PathLike | None] = 
 def amended(path: Location) -> Iterator[Path]:
     """A copy of a GeoPackage to change, which takes its place if all goes well."""
     check_closed(path)
-    path, before = path.resolve() if isinstance(path, Path) else path, stamp(path)
+    before = stamp(path)
+    path = path.resolve() if isinstance(path, Path) else path
     with _drafting(path) as draft:
         copy_database(original := on_disk(path), draft)
         yield draft

@@ -25,9 +25,10 @@ FOLDS = 4
 def fit_ensemble(
     features: np.ndarray, network: np.ndarray, codes: np.ndarray, blocks: np.ndarray, groups: list[str], seed: int
 ) -> tuple[Ensemble, dict[str, np.ndarray]]:
-    """Also returns each member's probabilities for each example when its block was held out."""
+    """The ensemble, and each member's probabilities for each example when its block was held out."""
     mistakes = Mistakes.among(features, network, codes, blocks)
-    (classes, codes), members, votes = np.unique(codes, return_inverse=True), {}, {}
+    classes, codes = np.unique(codes, return_inverse=True)
+    members, votes = {}, {}
 
     def kappa(odds: np.ndarray) -> float:
         return float(cohen_kappa_score(codes, odds.argmax(axis=1)))

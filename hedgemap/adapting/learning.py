@@ -67,7 +67,9 @@ def learn(
     Example:
         >>> learn(Survey(imagery="photos/"), "clicks.gpkg", "ours.safetensors").assessments["ground"].kappa
     """
-    options, base, path = options or Options(), checked_model(model, device), named(output, ".safetensors")
+    options = options or Options()
+    base = checked_model(model, device)
+    path = named(output, ".safetensors")
     groups = list(feature_groups or features.GROUPS)
     if strange := set(groups) - set(features.GROUPS):
         raise InputError(
@@ -90,12 +92,13 @@ def learn(
             pixels = sampler.around(given)
             job.engine.report("Learning", 0, 1)
             learner, assessments = teach(pixels, given.ground_names, groups, delivery.crs, seed)
-            sources = ["imagery", "heights"][: 1 + learner.needs_heights]
+            sources = ["imagery", "heights"] if learner.needs_heights else ["imagery"]
             facts = {"own_classes": given.own_classes, "learnt_from": sources}
             save_learner(learner, base.path, job.staged(path), facts)
             job.engine.report("Learning", 1, 1)
             if propose:
-                known, land = sampler.rng.permutation(np.flatnonzero(pixels.labelled)), sampler.anywhere()
+                known = sampler.rng.permutation(np.flatnonzero(pixels.labelled))
+                land = sampler.anywhere()
                 land = land[learner.can_revise(land.measured)]
                 points = choose_clicks(learner, assessments, pixels[known[:MOST_EXAMPLES]], land, groups, proposals)
                 classes = [*given.ground_names, *(target for target in assessments if target != GROUND)]

@@ -37,13 +37,13 @@ class LineReader:
 
 
 def line_labels(labels: LabelSet, block: Grid, region: Region) -> np.ndarray:
-    """Of the block and its context, in which they are unknown."""
+    """The line labels of a block, padded with its context, in which they are unknown."""
     grid = with_context(block)
     return np.where(inside(region.within(block.box), grid)[..., None], labels.read_lines(grid), np.uint8(UNKNOWN))
 
 
 def lidar_line_labels(from_heights: LineReader, block: Grid, region: Region) -> np.ndarray:
-    """The same, from what the line network makes of the heights alone. It is too unsure of walls to teach them."""
+    """Line labels from what the line network makes of the heights alone. It is too unsure of walls to teach them."""
     seen, said = from_heights.read(block)
     labels = np.where(said < SURE_NOT, 0, _as_labels(said)).astype(np.uint8)
     labels[~(seen.surveyed & inside(region.within(block.box), with_context(block)))] = UNKNOWN
@@ -68,7 +68,8 @@ def line_examples(
     covers = {Shown(bool(seen.seen.any()), bool(np.isfinite(seen.height).any())): [seen.cover]}
     taught = LineExample(labels, covers, seen.surveyed, seen.image, seen.height.astype("f2"), seen.relief.astype("f2"))
     # Beyond the block, the old network could contradict labels that are kept back.
-    remembered, own = labels.copy(), block.at(LINE_PIXEL_M).within(with_context(block))
+    remembered = labels.copy()
+    own = block.at(LINE_PIXEL_M).within(with_context(block))
     remembered[own] = np.where(labels == UNKNOWN, _as_labels(said), labels)[own]
     return taught, replace(taught, labels=remembered)
 

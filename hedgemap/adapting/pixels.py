@@ -33,7 +33,7 @@ _RANDOM_PIXELS, _LEAST_PER_BLOCK = 4000, 60
 
 @dataclass(frozen=True)
 class Pixels:
-    """A row for each. Random ones have every label `UNKNOWN`."""
+    """Sampled pixels, with a row for each in every array. Random ones have every label `UNKNOWN`."""
 
     features: np.ndarray
     xy: np.ndarray
@@ -56,7 +56,7 @@ class Pixels:
         return network_odds(self.features, "woody", 0)[:, 0] if target == GROUND else np.ones(len(self.xy), np.float32)
 
     def sites(self, land: "Pixels", groups: list[str]) -> Sites:
-        """To be compared by some groups of features, as those vary both here and over the land."""
+        """The pixels as kriging sites, with some groups of features scaled by their spread here and over the land."""
         both = np.vstack([self.features, land.features[:: max(len(land.xy) // len(self.xy), 1)]])
         scale, used = np.zeros(both.shape[1], np.float32), features.columns_of(*groups)
         scale[used] = features.balancing_scale(both)[used] / len(groups) ** 0.5
@@ -127,8 +127,10 @@ class Sampler:
         coarse, step = block.at(features.FEATURE_PIXEL_M), features.STEP_PIXELS
         stacked = np.dstack([above, ground]).reshape(coarse.height, step, coarse.width, step, -1)
         # Adding 1 turns UNKNOWN into 0, so that one labelled pixel is enough to label the coarser one that holds it.
-        highest, lowest = (stacked + np.uint8(1)).max(axis=(1, 3)) - np.uint8(1), stacked.min(axis=(1, 3))
+        highest = (stacked + np.uint8(1)).max(axis=(1, 3)) - np.uint8(1)
+        lowest = stacked.min(axis=(1, 3))
         known = np.where(highest == lowest, lowest, np.uint8(UNKNOWN)).reshape(-1, len(ABOVE_GROUND) + 1)
+        # One number for each mix of ground and what stands on it. The 256 keeps them all clear of UNKNOWN.
         kinds = np.where(
             (known == UNKNOWN).all(axis=1),
             UNKNOWN,

@@ -68,25 +68,28 @@ def examples(
     block: Grid, targets: Targets, before: Segmentation, delivery: Delivery, heights: Heights
 ) -> tuple[Example, Example]:
     """A block with the targets' labels; and with the rest filled in by the old model, so that it forgets nothing."""
-    seen = observe(delivery.imagery, heights, block)
-    measured, (above, ground) = np.isfinite(seen.height), labels_of(targets, block, delivery.region)
-    above[~(seen.seen | measured)] = ground[~seen.seen] = UNKNOWN
+    observation = observe(delivery.imagery, heights, block)
+    seen, measured = observation.seen, np.isfinite(observation.height)
+    above, ground = labels_of(targets, block, delivery.region)
+    above[~(seen | measured)] = ground[~seen] = UNKNOWN
     taught = Example(above, ground)
-    if seen.seen.any():
-        taught = replace(taught, image=seen.image, seen=seen.seen)
+    if seen.any():
+        taught = replace(taught, image=observation.image, seen=seen)
     if measured.any():
-        taught = replace(taught, height=seen.height.astype(np.float16), relief=seen.relief.astype(np.float16))
+        taught = replace(taught, height=observation.height.astype("f2"), relief=observation.relief.astype("f2"))
     if isinstance(targets, LidarTargets):
         taught = replace(taught, input_shares=(0.2, 0.7, 0.1))
     known_above, known_ground = sure_labels(before, block)
-    above, ground = np.where(above == UNKNOWN, known_above, above), np.where(ground == UNKNOWN, known_ground, ground)
+    above = np.where(above == UNKNOWN, known_above, above)
+    ground = np.where(ground == UNKNOWN, known_ground, ground)
     return taught, replace(taught, above_ground=above, ground=ground)
 
 
 def score(result: Segmentation, targets: Targets, blocks: Sequence[Grid], region: Region) -> pd.DataFrame:
     agreement = Agreement(PIXEL_M)
     for block in blocks:
-        land, (above, ground) = result.read(block), labels_of(targets, block, region)
+        land = result.read(block)
+        above, ground = labels_of(targets, block, region)
         above[land.sources == 0] = ground[land.sources == 0] = UNKNOWN
         for name in ABOVE_GROUND:
             agreement.add_above_ground(name, getattr(land, name) > 127, above)

@@ -81,14 +81,17 @@ def teach(
 def _teach_one(
     target: str, names: tuple[str, ...], given: Pixels, codes: np.ndarray, land: Pixels, groups: list[str], seed: int
 ) -> tuple[Ensemble, Guard, Assessment]:
-    network, examples = network_odds(given.features, target, len(names)), given.sites(land, groups)
-    errors, among = np.eye(len(names))[codes] - network, examples.compare(given.features, given.xy)
+    network = network_odds(given.features, target, len(names))
+    errors = np.eye(len(names))[codes] - network
+    examples = given.sites(land, groups)
+    among = examples.compare(given.features, given.xy)
     areas = _areas(target, examples, among, codes, errors, ~given.proposed, land)
     inverse = precision(among, areas)
 
     common = np.bincount(codes)[codes] >= LEAST_PER_CLASS
     block_m = _block_side(given.xy[common], codes[common])
-    blocks, shown = _blocks(given.xy, block_m), (given.features[common], network[common])
+    blocks = _blocks(given.xy, block_m)
+    shown = given.features[common], network[common]
     ensemble, votes = fit_ensemble(*shown, codes[common], blocks[common], groups, seed)
     guesses = {name: ensemble.classes[odds.argmax(axis=1)] for name, odds in votes.items()}
     guesses |= {"ensemble": ensemble.count(votes, *shown).argmax(axis=1), NETWORK: network[common].argmax(axis=1)}
@@ -136,7 +139,9 @@ def _areas(
     areas so far, and they are then set again.
     """
     network, in_view = network_odds(land.features, target, errors.shape[1]), land.in_view(target)
-    covariance, areas, own = examples.compare(land.features, land.xy).covariance, np.ones(len(codes)), codes[by_hand]
+    covariance = examples.compare(land.features, land.xy).covariance
+    areas = np.ones(len(codes))
+    own = codes[by_hand]
     for _ in range(_SHARE_ROUNDS if len(own) else 0):
         mapped = (network + covariance @ (precision(among, areas) @ errors)).argmax(axis=1)
         shares = np.bincount(mapped, in_view, errors.shape[1]) / max(in_view.sum(), 1) + _LEAST_SHARE
@@ -146,7 +151,7 @@ def _areas(
 
 
 def _block_side(xy: np.ndarray, codes: np.ndarray) -> float:
-    """The largest that lets every class be held out several times."""
+    """The largest side of a block that lets every class be held out several times."""
     for side_m in _BLOCK_SIDES_M:
         if pd.Series(_blocks(xy, side_m)).groupby(codes).nunique().min() >= FOLDS - 1:
             break

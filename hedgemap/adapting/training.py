@@ -79,7 +79,8 @@ def train(
     """
     needs_torch("Training")
     options, training = options or Options(), training or Training()
-    base, path = segmentation.checked_model(model, device), named(output, ".safetensors")
+    base = segmentation.checked_model(model, device)
+    path = named(output, ".safetensors")
     if training.steps is not None and training.steps < 1:
         raise InputError(f"{parameter('steps')} is {training.steps}. Give 1 or more.")
     if training.pretrain_steps < 0:
@@ -114,7 +115,8 @@ def _train(
     before = segment(near, shown, base)
     targets: Targets
     if given:
-        targets, lines = given, {block: line_labels(given, block, delivery.region) for block in kept + held_out}
+        targets = given
+        lines = {block: line_labels(given, block, delivery.region) for block in kept + held_out}
     else:
         lidar = LineReader(base, segment(replace(near, imagery=nothing), heights, base, "Reading the LiDAR"))
         targets = LidarTargets(lidar.cover)
@@ -135,7 +137,8 @@ def _train(
             tables.append(score_lines(LineReader(model, cover), held_out, [lines[block] for block in held_out]))
         return pd.concat(tables).query("reference_ha > 0")
 
-    old, after = examine(base, before), before
+    old = examine(base, before)
+    after = before
     tried: dict[tuple[str, ...], pd.DataFrame] = {} if training.encoder else {(): old}
     if teaches_cover:
         tuned = fitting.fit_cover(taught, rehearsed)
@@ -148,7 +151,7 @@ def _train(
         if not given:
             remembered += [with_heights(one, block, lidar) for (one, _), block in zip(pairs, kept, strict=True)]
         tuned = fitting.fit_lines([one for one, _ in pairs], remembered)
-        tried[("cover",) * teaches_cover + ("lines",)] = examine(tuned, after)
+        tried[("cover", "lines") if teaches_cover else ("lines",)] = examine(tuned, after)
 
     changed = best_of(tried, old)
     if not changed:
@@ -168,6 +171,6 @@ def best_of(tried: dict[tuple[str, ...], pd.DataFrame], old: pd.DataFrame) -> tu
 
 
 def is_worse(new: pd.DataFrame, old: pd.DataFrame) -> bool:
-    """In the mean F1 either of cover or of lines, so that a gain in one cannot hide a loss in the other."""
+    """Whether the mean F1 of cover or of lines has fallen. A gain in one cannot hide a loss in the other."""
     gains = new.f1 - old.f1
     return bool((gains.groupby([name.endswith("_lines") for name in gains.index]).mean() < 0).any())

@@ -14,7 +14,9 @@ from hedgemap.land import LINE_PIXEL_M, PIXEL_M
 from hedgemap.sources.delivery import Delivery, Role
 
 MOST_KM2 = 20
-_SIDES_M, _ENOUGH_BLOCKS, _HELD_OUT = (256, 128, 64), 10, 0.2
+_SIDES_M = (256, 128, 64)
+_ENOUGH_BLOCKS = 10
+_HELD_OUT_SHARE = 0.2
 
 
 def split_land(delivery: Delivery, labels: LabelSet | None, seed: int) -> tuple[list[Grid], list[Grid]]:
@@ -34,7 +36,7 @@ def split_land(delivery: Delivery, labels: LabelSet | None, seed: int) -> tuple[
     if len(blocks) < 2:
         what = f"The labels in {labels.first_file} are" if labels else "The land with both imagery and heights is"
         raise InputError(f"{what} {'all in one 64 m square' if blocks else 'empty'}. Training needs more than that.")
-    held_out = max(round(_HELD_OUT * len(blocks)), 1)
+    held_out = max(round(_HELD_OUT_SHARE * len(blocks)), 1)
     return blocks[held_out:], blocks[:held_out]
 
 

@@ -17,7 +17,11 @@ from hedgemap.model.directions import unit_vectors
 
 DIRECTIONS = Path(__file__).with_name("concept_directions.json")
 """For each concept, the direction in which the bundled model's patches of it lie from all others."""
-_LEAST_COSINE, _SOFTNESS, _LEAST_WEIGHT, _SUGGESTIONS = 0.6, 0.03, 0.1, 3
+_LEAST_COSINE = 0.6
+"""Words that are less like every taught phrase than this are refused."""
+_TEMPERATURE = 0.03
+_LEAST_WEIGHT = 0.1
+_SUGGESTIONS = 3
 _KIN_COSINE = 0.999
 
 
@@ -36,14 +40,15 @@ def knows_concepts(model: Path) -> bool:
 
 class Interpreter:
     def __init__(self, encoder: SentenceEncoder) -> None:
-        vocabulary, self.encoder = read_vocabulary(), encoder
+        self.encoder = encoder
+        vocabulary = read_vocabulary()
         taught = [(name, phrase) for name, concept in vocabulary["concepts"].items() for phrase in concept["phrases"]]
         untaught = [(None, phrase) for phrase in vocabulary["untaught"]]
         self.phrases = pd.DataFrame(taught + untaught, columns=["concept", "phrase"])
         self.vectors = np.array([encoder(phrase) for phrase in self.phrases.phrase])
 
     def concepts(self, text: str) -> dict[str, float]:
-        """Those that the words mean, with weights, the greatest first."""
+        """The concepts that the words mean, with weights, the greatest first."""
         ranked = self.phrases.assign(cosine=self.vectors @ self.encoder(text)).sort_values("cosine", ascending=False)
         nearest = ranked.dropna().drop_duplicates("concept")
         if ranked.index[0] != nearest.index[0] or nearest.cosine.iloc[0] < _LEAST_COSINE:
@@ -52,7 +57,7 @@ class Interpreter:
                 f'"{text}" is far from anything that the search was taught. The nearest that it knows are {known}. '
                 "Use one of those, or give examples."
             )
-        weights = zip(nearest.concept, softmax(nearest.cosine.to_numpy() / _SOFTNESS).tolist(), strict=True)
+        weights = zip(nearest.concept, softmax(nearest.cosine.to_numpy() / _TEMPERATURE).tolist(), strict=True)
         return {name: round(weight, 2) for name, weight in weights if weight >= _LEAST_WEIGHT}
 
 

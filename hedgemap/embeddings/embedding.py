@@ -31,7 +31,10 @@ from hedgemap.outputs import named
 from hedgemap.paths import Location, PathLike
 from hedgemap.sources.delivery import Delivery, open_survey
 
-_ONE, _NO_DATA, _PREVIEW_PIXELS = 127, -128, 1500
+_ONE = 127
+"""The stored byte of a component of 1."""
+_NO_DATA = -128
+_PREVIEW_PIXELS = 1500
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,9 @@ def embed(
     Example:
         >>> raster, preview = embed(Survey(imagery="photos/"), "patches.tif")
     """
-    options, network, path = options or Options(), checked_model(model, device), named(output, ".tif", ".tiff")
+    options = options or Options()
+    network = checked_model(model, device)
+    path = named(output, ".tif", ".tiff")
     outputs = [path, path.with_name(f"{path.stem}_preview.png")]
     with start_job(outputs, options) as job:
 
@@ -103,7 +108,8 @@ def embed(
 
 
 def _describe(tags: dict[str, str], raster: DatasetWriter) -> None:
-    raster.descriptions, raster.scales = [f"e{band}" for band in range(EMBEDDING_SIZE)], [1 / _ONE] * EMBEDDING_SIZE
+    raster.descriptions = [f"e{band}" for band in range(EMBEDDING_SIZE)]
+    raster.scales = [1 / _ONE] * EMBEDDING_SIZE
     raster.update_tags(**tags)
 
 

@@ -17,13 +17,15 @@ from hedgemap.sources.raster import Raster, opened
 
 MODEL_TAG, VERSION_TAG = "HEDGEMAP_MODEL_SHA256", "HEDGEMAP_EMBEDDING_VERSION"
 CONCEPTS_TAG = "HEDGEMAP_SEARCHABLE_BY_TEXT"
-_COARSEST_M, _LEAST_BANDS, _BLOCK_VALUES = 100_000, 8, 2**22
+_COARSEST_M = 100_000
+_LEAST_BANDS = 8
+_BLOCK_VALUES = 2**22
 _CORNERS = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
 
 
 @dataclass(frozen=True)
 class Patches:
-    """Those of one block that have data."""
+    """The patches of one block that have data."""
 
     vectors: np.ndarray
     pixels: np.ndarray

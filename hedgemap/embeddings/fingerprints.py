@@ -110,12 +110,16 @@ def _patches(source: Embeddings, zones: Zones) -> Iterator[tuple[np.ndarray, ...
 
 def _describe(source: Embeddings, zones: Zones) -> pd.DataFrame:
     count = len(zones.names)
-    halves, sizes, squares = np.zeros((count, 2, len(source.rasters[0].colours))), np.zeros(count, int), np.zeros(count)
+    halves = np.zeros((count, 2, len(source.rasters[0].colours)))
+    sizes = np.zeros(count, int)
     for zone, vectors, half, _ in _patches(source, zones):
         sums = pd.DataFrame(vectors).groupby(2 * zone + half).sum()
         halves.reshape(2 * count, -1)[sums.index] += sums.to_numpy()
         sizes += np.bincount(zone, minlength=count)
-    means, typical, least_deg = unit_vectors(halves.sum(axis=1)), np.empty(count, object), np.full(count, np.inf)
+    means = unit_vectors(halves.sum(axis=1))
+    squares = np.zeros(count)
+    typical = np.empty(count, object)
+    least_deg = np.full(count, np.inf)
     for zone, vectors, _, centres in _patches(source, zones):
         apart_deg = angle_deg((vectors * means[zone]).sum(axis=1))
         squares += np.bincount(zone, apart_deg**2, count)

@@ -16,7 +16,7 @@ from hedgemap.model.inputs import EMBEDDING_SIZE, GROUND_STEP, PATCH_M, PATCH_PI
 
 VERSION = "2"
 """Release 0.1.0 stored the network's embedding alone."""
-_LOOKS = EMBEDDING_SIZE - len(ABOVE_GROUND) - len(Ground)
+_KEPT_DIMENSIONS = EMBEDDING_SIZE - len(ABOVE_GROUND) - len(Ground)
 """The dimensions of the embedding that are kept. The last ones vary least."""
 _STRIDE_PATCHES = STRIDE_PIXELS // PATCH_PIXELS
 
@@ -28,11 +28,11 @@ def patch_vectors(prediction: Prediction, seen: np.ndarray) -> np.ndarray:
     in_view = (1 - (woody + building) / fade).clip(0) * seen[::GROUND_STEP, ::GROUND_STEP]
     cover = np.concatenate([above, prediction.ground * in_view]) / fade
     shares = patch_means(cover, PATCH_PIXELS // GROUND_STEP).transpose(1, 2, 0)
-    return unit_vectors(np.dstack([unit_vectors(prediction.embedding[..., :_LOOKS]), shares]))
+    return unit_vectors(np.dstack([unit_vectors(prediction.embedding[..., :_KEPT_DIMENSIONS]), shares]))
 
 
 def patch_means(planes: np.ndarray, side: int = PATCH_PIXELS) -> np.ndarray:
-    """Of each whole square, in the last two axes."""
+    """The mean of each whole square of `side` pixels, in the last two axes."""
     rows, columns = (size // side for size in planes.shape[-2:])
     squares = planes[..., : rows * side, : columns * side].reshape(*planes.shape[:-2], rows, side, columns, side)
     return squares.sum(axis=-3, dtype=np.float32).sum(axis=-1) / side**2
@@ -50,7 +50,8 @@ def seamless_vectors(inputs: BlockInputs, block: Grid) -> tuple[np.ndarray, np.n
     """
     total = np.float32(0)
     for part in (inputs, replace(inputs, block=block)):
-        (observation, prediction), own = part.predict(), block.at(PATCH_M).within(part.grid.at(PATCH_M))
+        observation, prediction = part.predict()
+        own = block.at(PATCH_M).within(part.grid.at(PATCH_M))
         from_corner = block.at(PATCH_M).within(part.block.at(PATCH_M))
         down, across = (np.sin((np.r_[span] + 0.5) * np.pi / _STRIDE_PATCHES) ** 2 for span in from_corner)
         total = total + patch_vectors(prediction, observation.seen)[own] * np.outer(down, across)[..., None]

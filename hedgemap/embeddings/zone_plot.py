@@ -17,7 +17,10 @@ from hedgemap.model.directions import false_colour
 from hedgemap.sources.mosaic import Mosaic
 
 LAYOUTS = ("pca", "tsne")
-_MOST_CHIPS, _CHIP_M, _CHIP_PIXELS, _CHIP_APART = 30, 64, 64, 0.13
+_MOST_CHIPS = 30
+_CHIP_M, _CHIP_PIXELS = 64, 64
+_CHIP_APART = 0.13
+"""As a share of the plot's side."""
 _MOST_POINTS = 5000
 _ARROWS: dict = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.0015, "color": "grey", "zorder": 3}
 
@@ -70,7 +73,8 @@ def _chip(centre: shapely.Point, source: Embeddings, images: Mosaic) -> np.ndarr
     grid = Grid(source.crs, side_m / _CHIP_PIXELS).covering(centre.buffer(side_m / 2).bounds)
     if images:
         return read_image(images, grid)
-    chip, spots = np.full((*grid.shape, 3), 255, np.uint8), shapely.points(*np.meshgrid(*grid.centres())).ravel()
+    chip = np.full((*grid.shape, 3), 255, np.uint8)
+    spots = shapely.points(*np.meshgrid(*grid.centres())).ravel()
     for patches in source.blocks(np.array([grid.box])):
         near = np.flatnonzero(np.abs(patches.places(patches.pixels) - centre.coords[0]).max(axis=1) < side_m)
         patch, spot = shapely.STRtree(spots).query(patches.outlines(near), "intersects")

@@ -81,7 +81,8 @@ def measure_hedgerow(
     measured_kind, body = _kind_and_body(walk, trees, rule)
     kind = kind or measured_kind
     height_m, width_m = walk.mean("top_m", body), walk.mean("width_m", body)
-    gap_m, longest_gap_m = sum(gap.length for gap in gaps), max((gap.length for gap in gaps), default=0.0)
+    gap_m = sum(gap.length for gap in gaps)
+    longest_gap_m = max((gap.length for gap in gaps), default=0.0)
     standing_m = walk.length_m - gap_m
     everywhere = np.ones(len(stations), bool)
     wall_share, built_share = walk.mean("other_layer", everywhere), walk.mean("among_buildings", everywhere)
@@ -122,7 +123,8 @@ def measure_wall(walk: Walk) -> Row:
 def _kind_and_body(walk: Walk, trees: np.ndarray, rule: Hedgerows) -> tuple[str, np.ndarray]:
     """The body is what stands between the gaps, less the trees that emerge from it and the hedges that cross it."""
     top, width = walk.stations["top_m"], walk.stations["width_m"]
-    kind, body = "belt" if walk.typical_width_m >= rule.belt_width_m else "hedge", walk.covered
+    kind = "belt" if walk.typical_width_m >= rule.belt_width_m else "hedge"
+    body = walk.covered
     measured = top[body & ~np.isnan(top)]
     has_heights = len(measured) > body.sum() / 2
     is_tall = has_heights and np.mean(measured >= rule.tree_height_m) >= _TREE_LINE_SHARE

@@ -49,7 +49,7 @@ class _Strip:
     pieces: np.ndarray
     homes: np.ndarray
     keys: np.ndarray
-    """Each piece's square, number and layer in one rising integer."""
+    """Each piece's square, number and layer in one rising integer: the number has 28 bits, and the layer 4."""
     feature: np.ndarray
     in_parts: np.ndarray
 
@@ -79,7 +79,9 @@ def square_polygons(
     written, labels_so_far = np.zeros(len(wide_heads), int), 0
     for strip in _strips(squares, results):
         first = np.unique(strip.feature, return_index=True)[1][strip.feature]
-        heads, sums, part = strip.keys[first], strip.sums(strip.feature)[strip.feature], np.zeros(len(first), int)
+        heads = strip.keys[first]
+        sums = strip.sums(strip.feature)[strip.feature]
+        part = np.zeros(len(first), int)
         parts, labels = strip.own_parts()
         wide = wide_of[labels_so_far + labels]
         heads[parts], sums[parts] = wide_heads[wide], wide_sums[wide]

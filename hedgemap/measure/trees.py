@@ -46,11 +46,9 @@ def _round_crowns(solid: np.ndarray, inward_m: np.ndarray, grid: Grid) -> np.nda
     is_crown = (diameters_m >= LEAST_HEIGHT_M) & (diameters_m <= np.minimum(_WIDEST_CROWN_M, _ROUNDNESS * widest_m))
     x, y = grid.to_map(*(centres[is_crown] + 0.5).T)
     crowns = np.zeros(len(x), TREE)
-    crowns["place"], crowns["height_m"], crowns["crown_diameter_m"] = (
-        np.round(x + 1j * y, 3),
-        np.nan,
-        diameters_m[is_crown],
-    )
+    crowns["place"] = np.round(x + 1j * y, 3)
+    crowns["height_m"] = np.nan
+    crowns["crown_diameter_m"] = diameters_m[is_crown]
     return crowns
 
 
@@ -99,5 +97,7 @@ def _tops(land: Land, height: np.ndarray, inward_m: np.ndarray) -> np.ndarray:
     crown_reach_m = np.maximum(0.45 * diameters[upper], 1.5 + 0.12 * tops[upper])
     keep[lower[np.abs(places[upper] - places[lower]) < crown_reach_m]] = False
     trees = np.zeros(keep.sum(), TREE)
-    trees["place"], trees["height_m"], trees["crown_diameter_m"] = places[keep], tops[keep], diameters[keep]
+    trees["place"] = places[keep]
+    trees["height_m"] = tops[keep]
+    trees["crown_diameter_m"] = diameters[keep]
     return trees

@@ -33,11 +33,11 @@ class Tile:
     date: str = ""
     link: str = ""
     terms: str = ""
-    """Those of its own survey, where a source has several."""
+    """The licence of its own survey, where a source has several."""
 
 
 def find_tiles(service: Service, index: Index, bounds: Bounds) -> list[Tile]:
-    """Newest first."""
+    """The tiles that meet some bounds, newest first."""
     search = {"wfs": _wfs, "stac": _stac, "catalogue": _catalogue, "listing": _listing}[index.protocol]
     try:
         return sorted(search(service, index, bounds), key=lambda tile: (tile.date, tile.link), reverse=True)
@@ -98,7 +98,8 @@ def _catalogue(service: Service, index: Index, bounds: Bounds) -> Iterator[Tile]
     for offset in count(0, PAGE) if surveys else ():
         products = service.ask_json(f"{index.url}/product", {}, search | {"offset": offset})["result"]
         for product in products:
-            link, about = _address(product["data"]["product"]["http"]["url"], index), surveys[product["collectionName"]]
+            link = _address(product["data"]["product"]["http"]["url"], index)
+            about = surveys[product["collectionName"]]
             date = _date(about.get("temporalExtent", {}).get("begin"), index)
             yield Tile(file_footprint(service, link), date, link, about.get("useConstraints") or "")
         if len(products) < PAGE:

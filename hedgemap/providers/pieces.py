@@ -24,7 +24,7 @@ from hedgemap.sources.files import File
 
 log = logging.getLogger(__name__)
 STEP_M = 4
-"""To which the edge of a survey is followed."""
+"""The precision to which the edge of a survey is followed."""
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,9 @@ def _tiles(service: Service, land: shapely.Geometry, needs_index: bool) -> list[
 
 
 def save(piece: Piece, pixels: Pixels, path: Path) -> None:
-    """Whole or not at all, with what has no survey marked as missing, and with its date."""
-    source, (count, height, width) = piece.service.source, pixels.values.shape
+    """Write a piece's GeoTIFF whole or not at all, with its date, and with unsurveyed pixels marked as missing."""
+    source = piece.service.source
+    count, height, width = pixels.values.shape
     profile = {"driver": "GTiff", "count": count, "height": height, "width": width, "dtype": pixels.values.dtype}
     profile |= {"crs": source.crs, "transform": pixels.transform, "nodata": None if source.is_imagery else NO_HEIGHT}
     packing = {"tiled": True, "compress": "deflate", "zlevel": 1, "predictor": 2 if source.is_imagery else 3}

@@ -96,7 +96,8 @@ def mended(files: Sequence[Examined], heights: Heights) -> tuple[Heights, list[F
     findings = []
     boxes = {sheet.raster.file.key: (sheet.raster.file.name, box) for sheet, box in heights.boxed_sheets}
     for key, fills_m in _fills(files).items():
-        changes[key]["fills_m"], (name, box) = fills_m, boxes[key]
+        changes[key]["fills_m"] = fills_m
+        name, box = boxes[key]
         listed = " and ".join(f"{fill_m:g} m" for fill_m in fills_m)
         findings.append(Finding(Doubt.undeclared_fill, f"Expanses of {listed} in {name} were taken as missing.", box))
     is_canopy_only = bool(heights.height) and _lacks_ground(files)

@@ -75,7 +75,8 @@ def _layers(sheets: list[Sheet], block: Grid, evidence: Evidence, are_elevations
     layers = []
     for sheet in sheets:
         alone = Mosaic([sheet], block.crs)
-        values, part = np.full(block.shape, np.nan, np.float32), block & block.covering(alone.footprints[0].bounds)
+        values = np.full(block.shape, np.nan, np.float32)
+        part = block & block.covering(alone.footprints[0].bounds)
         if not part.is_empty:
             own = values[part.within(block)]
             own[:] = alone.read_metres(part)

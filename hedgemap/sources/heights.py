@@ -84,12 +84,12 @@ class Heights:
         if self.terrain:
             side = round(max(sheet.raster.pixel_m for sheet in self.terrain.sheets) / grid.pixel_m) | 1
             is_guided = cv2.dilate(np.isfinite(given).view(np.uint8), _square(side)).view(bool)
-            ground &= ~(is_guided & (above > _latitude_m(guide, above, side)))
+            ground &= ~(is_guided & (above > _allowance_m(guide, above, side)))
         known = np.select([trusted, ground], [np.float32(0), above], np.float32(np.nan))
         return np.where(np.isnan(surface), surface, guide + np.nan_to_num(fill_holes(known)))
 
 
-def _latitude_m(guide: np.ndarray, above: np.ndarray, side: int) -> np.ndarray:
+def _allowance_m(guide: np.ndarray, above: np.ndarray, side: int) -> np.ndarray:
     """How far the ground may stand above a guide, which errs where it bends. What is rough may be scrub."""
     bend = cv2.dilate(np.abs(guide - cv2.blur(guide, (2 * side + 1,) * 2)), _square(side))
     is_rough = roughness_m(fill_holes(above), 3) > _ROUGH_M

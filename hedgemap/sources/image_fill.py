@@ -13,7 +13,7 @@ from hedgemap.sources.raster import Raster, opened
 _DECLARED_PIXELS, _UNDECLARED_PIXELS = 7, 31
 _CORNER_PIXELS = 4
 _NOISE, _RINGING = 3 / 255, 40 / 255
-"""Of white: how far lossy compression moves a fill's colour, inside it and along its edge."""
+"""As shares of white: how far lossy compression moves a fill's colour, inside it and along its edge."""
 Colour = tuple[float, ...]
 
 
@@ -40,14 +40,14 @@ def image_fill(stored: np.ndarray, raster: Raster, bands: tuple[int, ...], white
     if raster.nodata is not None and not raster.has_palette:
         sides[(raster.nodata,) * 3] = _DECLARED_PIXELS
     for colour, side in sides.items():
-        # Deep shadow comes near to black, so only a colour that is known to be fill gets any latitude.
-        latitude = white * (raster.is_lossy and colour in corners)
-        found = _near(stored, colour, _NOISE * latitude)
+        # Deep shadow comes near to black, so only a colour that is known to be fill gets any leeway.
+        leeway = white * (raster.is_lossy and colour in corners)
+        found = _near(stored, colour, _NOISE * leeway)
         if cv2.countNonZero(found) >= side:
             square = np.ones((side, side), np.uint8)
             if (wide := cv2.morphologyEx(found, cv2.MORPH_OPEN, square)).any():
                 # The square does not reach into tips, or into the ringing along an edge.
-                missing |= (cv2.dilate(wide, square) & _near(stored, colour, _RINGING * latitude)) > 0
+                missing |= (cv2.dilate(wide, square) & _near(stored, colour, _RINGING * leeway)) > 0
     return missing
 
 

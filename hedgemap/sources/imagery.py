@@ -52,7 +52,7 @@ class ImageDecoder:
         return cv2.convertScaleAbs(brightness ** (1 / GAMMA) if is_linear else brightness, alpha=255), valid
 
     def tone_of(self, raster: Raster) -> tuple[float, bool]:
-        """That of all the files of its type, so that tiles match, unless this one plainly has another bit depth."""
+        """A file's `white` and `is_linear`: the shared ones, so that tiles match, unless its bit depth differs."""
         own = _own_tone(raster, self.bands)
         return own if own and not self.white / _MOST_DIMMING < own[0] <= self.white else (self.white, self.is_linear)
 
@@ -63,7 +63,8 @@ def imagery_sheets(rasters: Sequence[Raster], band_order: str | None) -> list[Sh
     for dtype in {raster.dtype for raster in rasters}:
         alike = [raster for raster in rasters if raster.dtype == dtype]
         tones = [tone for one in evenly_spaced(alike) if (tone := _own_tone(one, decoders[one].bands))]
-        white, is_linear = max(tones, default=(255,))[0], 2 * sum(linear for _, linear in tones) > len(tones)
+        white = max(tones, default=(255,))[0]
+        is_linear = 2 * sum(linear for _, linear in tones) > len(tones)
         decoders |= {one: replace(decoders[one], white=white, is_linear=is_linear) for one in alike}
     sheets = [Sheet(raster, decoder) for raster, decoder in decoders.items()]
     if band_order is None:

@@ -24,8 +24,11 @@ def open_member(archive: IO[bytes], name: str) -> IO[bytes]:
 
 def _inflated(archive: IO[bytes], member: ZipInfo) -> IO[bytes]:
     archive.seek(member.header_offset)
+    # The local header ends with the lengths of the name and extra field, which come before the data.
     archive.seek(sum(struct.unpack("<26xHH", archive.read(30))), 1)
-    copy, inflater, checksum = tempfile.SpooledTemporaryFile(64 * _PIECE_BYTES), inflate64.Inflater(), 0  # noqa: SIM115
+    copy = tempfile.SpooledTemporaryFile(64 * _PIECE_BYTES)  # noqa: SIM115
+    inflater = inflate64.Inflater()
+    checksum = 0
     for done in range(0, member.compress_size, _PIECE_BYTES):
         piece = inflater.inflate(archive.read(min(_PIECE_BYTES, member.compress_size - done)))
         copy.write(piece)

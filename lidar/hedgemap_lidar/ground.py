@@ -10,9 +10,13 @@ import numpy as np
 from hedgemap_lidar.interpolate import fill_holes
 
 _RADIUS_M, _SLOPE, _ROUGHNESS_M = 24, 0.15, 0.1
+"""The widest opening. What one cuts off is raised if it is taller than the roughness plus the slope over its radius."""
 _SMOOTH_STEP_M, _SMOOTH_SLOPE, _LEDGE_M = 0.3, 0.05, 1.0
 _PIT_M, _PIT_POINTS = 1.0, 4
-_PLINTH_M2, _STOREY_M, _LARGEST_ROOF_M2 = 2_000, 2.0, 100_000
+_PLINTH_M2 = 2_000
+"""A patch no larger than this, which stands above nearly all of its rim, is not ground."""
+_STOREY_M = 2.0
+_LARGEST_ROOF_M2 = 100_000
 _NEAR_GROUND_M = 0.3
 _STEEPEST = 1.0
 _SQUARE = np.ones((3, 3), np.uint8)

@@ -106,7 +106,8 @@ def _backend(header: laspy.LasHeader, stream: IO[bytes], size: int, glance: bool
         return laspy.LazBackend.Laszip
     (table_at,) = _unpack_at(stream, header.offset_to_point_data, "<q")
     table_at = _unpack_at(stream, size - 8, "<q")[0] if table_at == -1 else table_at
-    (chunks,), (chunk_points,) = _unpack_at(stream, table_at + 4, "<I"), struct.unpack_from("<I", record, 12)
+    (chunks,) = _unpack_at(stream, table_at + 4, "<I")
+    (chunk_points,) = struct.unpack_from("<I", record, 12)
     are_even = chunk_points != 2**32 - 1
     if chunks > size / 20 or (
         are_even and not (chunks - 1) * chunk_points <= header.point_count <= chunks * chunk_points

@@ -15,7 +15,11 @@ from shapely.ops import substring
 
 import hedgemap
 
-SHARE_OF_PULSES, CUTS, CUT_LENGTHS_M, CUT_HALF_WIDTH_M, GROUND = 0.7, 40, (12, 60), 6, 2
+SHARE_OF_PULSES = 0.7
+CUTS = 40
+CUT_LENGTHS_M = (12, 60)
+CUT_HALF_WIDTH_M = 6
+GROUND = 2
 
 
 def map_a_draw(tiles: list[Path], folder: Path, cleared: shapely.Geometry, rng: np.random.Generator) -> Path:

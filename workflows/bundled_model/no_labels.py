@@ -72,10 +72,8 @@ def main(data: Path, folder: Path, images: list[str], model: Path, steps: int) -
     for name in images or ("evening", "real"):
         (here := folder / name).mkdir(parents=True, exist_ok=True)
         image = scene / "rgb.tif" if name == "real" else in_evening_light(scene, here / "rgb.tif")
-        both, (west, east, labels) = (
-            Survey(imagery=image, dsm=scene / "dsm.tif", dtm=scene / "dtm.tif"),
-            halves(scene, here),
-        )
+        both = Survey(imagery=image, dsm=scene / "dsm.tif", dtm=scene / "dtm.tif")
+        west, east, labels = halves(scene, here)
         for part, path in models(both, west, here, model, steps):
             for inputs, survey in (("imagery", Survey(imagery=image)), ("both", both)):
                 inventory = hedgemap.map(survey, here / f"{path.stem}_{inputs}.gpkg", east, model=path).path

@@ -41,7 +41,8 @@ def open_labels(
 ) -> LabelSet:
     """`own` is as for `Vocabulary`. Of an inventory, `reviewed_only` takes what a reviewer vouched for."""
     labels = labels if isinstance(labels, Labels) else Labels(files=labels)
-    vocabulary, tables, rasters = Vocabulary(labels.classes, own), [], []
+    vocabulary = Vocabulary(labels.classes, own)
+    tables, rasters = [], []
     if labels.line_width is not None and not 0 < labels.line_width <= _WIDEST_LINE_M:
         raise InputError(
             f"{parameter('line_width')} is {labels.line_width:g}. Give a width in metres, up to {_WIDEST_LINE_M}."

@@ -40,7 +40,7 @@ _OTHER_WIDTH_M, _LINE_REACH_M = 2.5, 5
 class ClassRaster:
     raster: Raster
     names: dict[str, list[str]]
-    """Of each code."""
+    """The class names that each code stands for."""
 
     def masks(self, grid: Grid) -> list[tuple[str, np.ndarray]]:
         codes = np.full(grid.shape, np.nan)
@@ -132,7 +132,8 @@ class LabelSet:
         """What the line network is taught, as `LineShapes.labels` gives it."""
         near = np.sort(self._index.query(grid.padded(_LINE_REACH_M).box))
         rows = self.shapes.iloc[near[near < len(self._areas)]]
-        is_line, drawn = rows.index.isin(self.lines.index), set(self.lines.name)
+        is_line = rows.index.isin(self.lines.index)
+        drawn = set(self.lines.name)
 
         def lines(*names: str, kinds: tuple[str, ...] = ()) -> np.ndarray:
             chosen = is_line & rows.name.isin(names) & (rows.kind.isin(kinds) if kinds else True)
@@ -155,9 +156,10 @@ class LabelSet:
         ).labels(grid)
 
     def _masks(self, grid: Grid) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """By name; and where some label says what is seen from above."""
+        """The mask of each name, and a mask of where some label says what is seen from above."""
         masks: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(grid.shape, bool))
-        in_view, near = np.zeros(grid.shape, bool), np.sort(self._index.query(grid.box))
+        in_view = np.zeros(grid.shape, bool)
+        near = np.sort(self._index.query(grid.box))
         alike = self.shapes.iloc[near[near < len(self._areas)]].groupby(["name", "from_above"])
         found = [(name, from_above, inside(self._areas[rows.index], grid)) for (name, from_above), rows in alike]
         for number in near[near >= len(self._areas)] - len(self._areas):

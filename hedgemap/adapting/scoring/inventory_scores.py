@@ -64,7 +64,9 @@ def score(source: Inventory, reference: LabelSet, tolerance_m: float | None, out
 
 class _Scoring:
     def __init__(self, source: Inventory, reference: LabelSet) -> None:
-        self.source, self.reference, self.agreement = source, reference, Agreement(PIXEL_M)
+        self.source = source
+        self.reference = reference
+        self.agreement = Agreement(PIXEL_M)
         extents = (shapely.box(*shapely.total_bounds(shapes)) for shapes in (source.surveyed, reference.footprints))
         self.errors = ErrorPicture(picture.frame(shapely.intersection(*extents), source.crs, _PICTURE_PIXELS))
         self.judged = [pd.DataFrame(columns=["layer", "confidence", "size", "right"])]

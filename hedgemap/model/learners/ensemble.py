@@ -15,7 +15,7 @@ ADAPTER, NETWORK = "residual adapter", "network"
 @dataclass
 class Ensemble:
     groups: list[str]
-    """Of the features that it uses."""
+    """The groups of features that it uses."""
     classes: np.ndarray
     members: dict[str, Trees | Correction]
     weights: dict[str, float]

@@ -36,13 +36,13 @@ class Trial:
 class Guard:
     examples: Sites
     weights: np.ndarray
-    """Of each example, for kriging the error in each class."""
+    """Examples × classes: the weights with which the error is kriged."""
     singly: Trial
     """Speaks for land among the examples."""
     in_blocks: Trial
     """Speaks for land away from them."""
     usual_likeness: float
-    """Of an example to the likest in another block."""
+    """The median likeness of an example to the likest one in another block."""
 
     def trust(self, resemblance: Resemblance) -> np.ndarray:
         among, away = self.singly.trust(resemblance.alike), self.in_blocks.trust(resemblance.alike)

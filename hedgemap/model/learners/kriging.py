@@ -18,14 +18,14 @@ NUGGET = 0.5
 
 @dataclass(frozen=True)
 class Resemblance:
-    """Of some pixels to others, a row for each of the first. Both measures run from 0 to 1."""
+    """How alike and how near some pixels are to others, a row for each of the first. Both measures run from 0 to 1."""
 
     alike: np.ndarray
     near: np.ndarray
 
     @property
     def likeness(self) -> np.ndarray:
-        """Of each to the likest of the others, as a column."""
+        """How alike each pixel is to the likest of the others, as a column."""
         return self.alike.max(axis=1, keepdims=True)
 
     @property

@@ -6,7 +6,11 @@ import numpy as np
 
 from hedgemap.model.learners.features import balancing_scale, squared_distances
 
-_MISTAKEN, _WORTH_A_LOOK, _CHUNK = 0.25, 0.02, 4096
+_MISTAKEN = 0.25
+"""An example was taken for a class if the network gave that more probability than this."""
+_WORTH_A_LOOK = 0.02
+"""A lower probability is left as it is, to save comparing its pixel with the examples."""
+_CHUNK = 4096
 
 
 @dataclass
