@@ -12,6 +12,7 @@ import hedgemap
 from drawing import CORNER, burn, draw, layers, posed, sql, write, write_polygons
 from hedgemap import HedgemapError, Masks, summarise
 from hedgemap.cli import app
+from hedgemap.geopackage.writer import record
 from hedgemap.totals import waiting_edits
 from inventories import inventory_of, layer_of, line
 
@@ -156,6 +157,17 @@ def test_canopy_that_borders_farmland_counts_and_unclassed_ground_has_no_totals(
     assert summary.woody_share_of_farmland[0] == pytest.approx((200 + 100 + 60) / 10_000)
     assert summary.loc[1, ["farmland_ha", "water_ha", "woody_on_farmland_ha"]].isna().all()
     assert (summary.water_ha[0], summary.unknown_ground_ha[1]) == (0, 3)
+
+
+def test_a_taught_ground_class_called_scrub_is_not_added_to_scrub_canopy(tmp_path):
+    woody, ground = [(box(0, 0, 50, 40), {"growth": "scrub"})], [(box(0, 0, 100, 100), {"class": "scrub"})]
+    path = inventory_of(tmp_path, (0, 0, 100, 100), woody=woody, ground=ground)
+    record(path, {"own_classes": ["scrub"]})
+    whole = summarise(path).iloc[0]
+    assert whole.scrub_ha == pytest.approx(0.2)
+    assert whole.scrub_ground_ha == pytest.approx(1)
+    page = hedgemap.report(path, tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "<td>Scrub ground</td><td>1.00</td>" in page and "0.20 ha is scrub" in page
 
 
 def test_waiting_edits_give_the_corrected_totals_from_only_the_rows_around_them(farm, tmp_path, monkeypatch):

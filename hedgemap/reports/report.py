@@ -20,7 +20,7 @@ from hedgemap.sources.areas import ON_OUTLINE_M
 from hedgemap.sources.crs import crs_name
 from hedgemap.sources.findings import in_brief
 from hedgemap.totals.parcels import read_parcels
-from hedgemap.totals.summary import COUNTED_KINDS, zone_totals
+from hedgemap.totals.summary import COUNTED_KINDS, ground_total_name, zone_totals
 from hedgemap.totals.zones import read_zones
 
 MOST_ZONES, MOST_NOTES = 500, 100
@@ -77,7 +77,7 @@ def report(
             "whole": whole,
             "findings": in_brief(source.read("findings", ["kind", "message"])),
             "kinds": COUNTED_KINDS,
-            "schema": source.schema,
+            "covers": _covers(source),
             "zones": totals[:-1].head(MOST_ZONES).to_dict("records"),
             "zones_left_out": len(totals) - 1 - MOST_ZONES,
             "farms": fields and farm_facts(source, fields, read_avoided(avoid, source, input_crs)),
@@ -101,6 +101,12 @@ def _template() -> jinja2.Template:
 
 def _number(value: float, places: int = 2) -> str:
     return "" if pd.isna(value) else f"{value:,.{places}f}"
+
+
+def _covers(source: Inventory) -> list[str]:
+    """The names of the totals in the table of cover, with unknown ground last."""
+    ground = sorted(source.schema["ground"].colours, key=lambda name: name == "unknown")
+    return [*source.schema["woody"].colours, "buildings", *map(ground_total_name, ground)]
 
 
 def _reviews(source: Inventory) -> dict[str, Any]:

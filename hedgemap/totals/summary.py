@@ -54,7 +54,7 @@ def _amounts(source: Inventory) -> Iterator[Amounts]:
         ("walls", [], lambda rows: {"wall_m": True}),
         ("woody", ["class", "growth"], _woody_totals),
         ("buildings", [], lambda rows: {"buildings_ha": True}),
-        ("ground", ["class"], lambda rows: _by_class(rows, source.schema["ground"])),
+        ("ground", ["class"], lambda rows: _ground_totals(rows, source.schema["ground"])),
     ):
         if layer in source.layers:
             for rows in chain([pd.DataFrame(columns=[*fields, "geometry"])], surveyed_batches(source, layer, fields)):
@@ -71,12 +71,18 @@ def _sized(rows: pd.DataFrame, counted: Mapping[str, object]) -> Amounts:
     )
 
 
-def _by_class(rows: pd.DataFrame, layer: Layer) -> dict[str, object]:
-    return {f"{'unknown_ground' if name == 'unknown' else name}_ha": rows["class"] == name for name in layer.colours}
+def ground_total_name(name: str) -> str:
+    """What a ground class's total is called. A user may teach the class `scrub`, which is a total of canopy too."""
+    return f"{name}_ground" if name in ("unknown", *GROWTHS) else name
+
+
+def _ground_totals(rows: pd.DataFrame, ground: Layer) -> dict[str, object]:
+    return {f"{ground_total_name(name)}_ha": rows["class"] == name for name in ground.colours}
 
 
 def _woody_totals(rows: pd.DataFrame) -> dict[str, object]:
-    return _by_class(rows, LAYERS["woody"]) | {f"{growth}_ha": rows.growth == growth for growth in GROWTHS}
+    by_class = {f"{name}_ha": rows["class"] == name for name in LAYERS["woody"].colours}
+    return by_class | {f"{growth}_ha": rows.growth == growth for growth in GROWTHS}
 
 
 def hedgerow_totals(rows: pd.DataFrame) -> dict[str, object]:
@@ -126,7 +132,7 @@ def _with_ratios(table: pd.DataFrame, ground: Layer) -> pd.DataFrame:
     if not table[growths].to_numpy().any():
         table[growths] = np.nan
     if "farmland_ha" in table:
-        classes = [f"{name}_ha" for name in ground.colours if name != "unknown"]
+        classes = [f"{ground_total_name(name)}_ha" for name in ground.colours if name != "unknown"]
         table.loc[table[classes].sum(axis=1) == 0, [*classes, "woody_on_farmland_ha"]] = np.nan
         table["woody_share_of_farmland"] = table.woody_on_farmland_ha / table.farmland_ha.where(table.farmland_ha > 0)
     table.loc[~surveyed & (table.hedgerow_m == 0), table.columns[2:]] = np.nan
