@@ -234,6 +234,16 @@ def test_reviewers_edits_are_combined_and_signed_and_their_disputes_left_open(tm
     assert hedgemap.audit_apply(outcome.path, fresh(tmp_path)).conflicts == 1
 
 
+def test_marking_a_garden_hedge_is_a_waiting_edit_like_any_other(tmp_path):
+    path = hedges(tmp_path, line((-50, 0), (50, 0)))
+    marked = copy_of(path, "marked", setting("hedgerows", 0, "among_buildings = 1"))
+    assert hedgemap.merge([path, marked], fresh(tmp_path)).reviews == {"reclassified": 1}
+    exported = hedgemap.export(marked, fresh(tmp_path), format="geopackage").paths[0]
+    later = hedges(tmp_path, line((-50, 1), (50, 1)))
+    carried = hedgemap.audit_apply(exported, fresh(tmp_path), onto=later).path
+    assert layers(carried)["hedgerows"].among_buildings.tolist() == [True]
+
+
 def test_copies_that_were_corrected_apart_are_combined_too(tmp_path):
     first = hedges(tmp_path, *(line((-100, y), (100, y)) for y in (0, 50, 100)))
     ann = copy_of(first, "ann", "UPDATE hedgerows SET verdict = 'rejected' WHERE fid < 3")

@@ -72,7 +72,7 @@ def has_waiting_edits(source: Inventory) -> bool:
         return False
     for layer in (source.schema[name] for name in REVIEWED if name in source.layers):
         if can_tell_changes(source.path, layer, columns := source.columns(layer.name)):
-            if changed_rows(source.path, layer):
+            if changed_rows(source.path, layer) or (AMONG_BUILDINGS in layer.names and changed_garden_rows(source)):
                 return True
         elif "verdict" in columns and len(source.read(layer.name, ["verdict"], where=_OVERRULED)):
             return True
