@@ -97,6 +97,13 @@ def test_commands_read_a_folder_as_they_do_a_geopackage(both, tmp_path):
         hedgemap.audit_sample(both[1].path)
 
 
+def test_a_folder_keeps_a_users_column_called_counted_outside_hedgerows(tmp_path):
+    path = hedges(tmp_path, line((-50, 0), (50, 0)))
+    sql(path, "ALTER TABLE woody ADD counted TEXT", "UPDATE woody SET counted = 'in May'")
+    exported = hedgemap.export(as_folder(path), fresh(tmp_path), format="geopackage").paths[0]
+    assert layers(exported)["woody"]["counted"].tolist() == ["in May"]
+
+
 def test_a_folder_is_replaced_only_if_it_holds_just_an_inventory_without_edits(both, tmp_path):
     folder, masks = Path(shutil.copytree(both[1].path, tmp_path / "county")), both[2]
     for options, message in ((Options(), "already exists"), (Options(overwrite=True, work=folder), "lies within")):

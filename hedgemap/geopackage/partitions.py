@@ -84,7 +84,7 @@ class Partitions:
 
     def types(self, layer: str) -> pa.Schema:
         with _opened(self.folder / layer / SCHEMA) as file:
-            added = (GEOMETRY, BOX.name, COUNTED.name)
+            added = (GEOMETRY, BOX.name, COUNTED.name) if layer == "hedgerows" else (GEOMETRY, BOX.name)
             return pa.schema(field.remove_metadata() for field in file.schema_arrow if field.name not in added)
 
     def tables(
