@@ -8,6 +8,7 @@ import shapely
 
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import AMONG_BUILDINGS, LOW_BOUNDARY
+from hedgemap.grid import SQUARE_M
 from hedgemap.sources.areas import ON_OUTLINE_M
 
 STANDING_FIELDS = ["kind", AMONG_BUILDINGS]
@@ -15,15 +16,20 @@ STANDING_FIELDS = ["kind", AMONG_BUILDINGS]
 SET_APART = [AMONG_BUILDINGS, LOW_BOUNDARY]
 
 
+def bounds_around(shapes: np.ndarray, reach_m: float) -> Sequence[float]:
+    """The box that holds some shapes and all that is within reach of them."""
+    return shapely.total_bounds(shapes) + np.array([-1, -1, 1, 1]) * reach_m
+
+
 def rows_near(
     source: Inventory, layer: str, fields: list[str], around: Sequence | np.ndarray, reach_m: float
 ) -> pd.DataFrame:
-    """Read by the square kilometre, since edits may be scattered over a country."""
+    """The rows within reach of some shapes, read by the square kilometre since they may be a country apart."""
     shapes = np.array(around, object)
-    squares = pd.DataFrame(shapely.bounds(shapes)[:, :2] // 1000).groupby([0, 1]).indices.values()
+    squares = pd.DataFrame(shapely.bounds(shapes)[:, :2] // SQUARE_M).groupby([0, 1]).indices.values()
     found = [pd.DataFrame(columns=[*fields, "geometry"])]
     for group in squares:
-        rows = source.read(layer, fields, shapely.total_bounds(shapes[group]) + np.array([-1, -1, 1, 1]) * reach_m)
+        rows = source.read(layer, fields, bounds_around(shapes[group], reach_m))
         near = shapely.STRtree(rows.geometry.to_numpy()).query(shapes[group], "dwithin", reach_m)[1]
         found.append(rows.iloc[np.unique(near)])
     rows = pd.concat(found[1:] or found)

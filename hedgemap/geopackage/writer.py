@@ -39,19 +39,22 @@ def to_arrow(rows: pd.DataFrame, layer: Layer, own: Sequence[pa.Field] = ()) -> 
     schema = arrow_schema(layer, own)
     if rows.empty:
         return schema.empty_table()
+    blank = pd.Series(np.nan, rows.index)
     columns = []
     for field in layer.fields:
-        values = rows.get(field.name, pd.Series(np.nan, rows.index))
+        values = rows.get(field.name, blank)
         if field.type is float and field.decimals is not None:
             values = np.round(values.astype(float), field.decimals)
-        blank = values.isna().all()
-        columns.append(pa.nulls(len(rows)) if blank else pa.array(values, from_pandas=True))
-    for column in own:
-        values = rows.get(column.name, pd.Series(np.nan, rows.index))
-        columns.append(pa.nulls(len(rows)) if values.isna().all() else pa.array(values, from_pandas=True))
+        columns.append(_as_array(values))
+    columns += [_as_array(rows.get(column.name, blank)) for column in own]
     if layer.geometry:
         columns.append(shapely.to_wkb(rows.geometry.to_numpy()))
     return pa.table(columns, names=schema.names).cast(schema)
+
+
+def _as_array(values: pd.Series) -> pa.Array:
+    """A column with no values is left untyped, so that it casts to any type."""
+    return pa.nulls(len(values)) if values.isna().all() else pa.array(values, from_pandas=True)
 
 
 def write_geopackage(

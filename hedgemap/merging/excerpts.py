@@ -16,7 +16,7 @@ from hedgemap.geopackage.backdrop import moved
 from hedgemap.geopackage.geoparquet import GEOMETRY
 from hedgemap.geopackage.partitioning import by_block, write_block, write_manifest, write_schema
 from hedgemap.geopackage.partitions import FILE_ROWS, ROW, Extents, Partitions
-from hedgemap.geopackage.queries import rows_near, rows_where
+from hedgemap.geopackage.queries import bounds_around, rows_near, rows_where
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import Layer
 from hedgemap.geopackage.writer import arrow_schema, to_arrow, write_geopackage
@@ -84,7 +84,7 @@ def _with_kin(source: Inventory, layer: str, column: str, rows: pd.DataFrame) ->
     """With every row that shares a value with them. Such rows adjoin, so the search widens until it finds no more."""
     values, names, reach_m = set(rows[column].dropna()), list(rows.columns.drop("geometry")), SQUARE_M
     while values:
-        bounds = shapely.total_bounds(rows.geometry.to_numpy()) + np.array([-1, -1, 1, 1]) * reach_m
+        bounds = bounds_around(rows.geometry.to_numpy(), reach_m)
         found = rows_where(source, layer, column, values, names, bounds)
         if found.index.isin(rows.index).all():
             break

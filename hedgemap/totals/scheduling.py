@@ -11,7 +11,7 @@ from geopandas import GeoDataFrame
 
 from hedgemap.audit.applying import as_reviewed
 from hedgemap.geopackage.farm_schema import HEDGEROW_FACTS, HOLDINGS, PARCELS, SCHEDULE
-from hedgemap.geopackage.queries import counts_as_hedgerow
+from hedgemap.geopackage.queries import bounds_around, counts_as_hedgerow
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.results import as_layer, write_result
 from hedgemap.outputs import named, staged
@@ -93,7 +93,7 @@ def _write_sheets(paths: list[Path], tables: dict[str, pd.DataFrame]) -> None:
 
 
 def schedule_of(source: Inventory, parcels: Parcels) -> Schedule:
-    bounds = shapely.total_bounds(parcels.shapes) + np.array([-2, -2, 2, 2]) * parcels.tolerance_m
+    bounds = bounds_around(parcels.shapes, 2 * parcels.tolerance_m)
     rows = source.read("hedgerows", list(dict.fromkeys(["feature_id", *HEDGEROW_FIELDS, *_FACTS])), bounds)
     lines = rows.geometry.to_numpy()
     found = stretches_beside(lines, parcels)

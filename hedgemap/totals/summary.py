@@ -9,7 +9,7 @@ import shapely
 from geopandas import GeoDataFrame
 
 from hedgemap.geometry.outlines import polygons_of
-from hedgemap.geopackage.queries import SET_APART, STANDING_FIELDS, counts_as_hedgerow, set_apart, surveyed_batches
+from hedgemap.geopackage.queries import SET_APART, STANDING_FIELDS, bounds_around, counts_as_hedgerow, set_apart, surveyed_batches
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import GROWTHS, LAYERS, Layer
 from hedgemap.measure.condition import HEIGHT_CLASSES
@@ -114,7 +114,7 @@ def _canopy_on_farmland(source: Inventory) -> Iterator[Amounts]:
     reach_m = source.settings.shape.woodland_diameter_m
     for woody in surveyed_batches(source, "woody", ["class"], where="class IS NOT 'woodland'"):
         canopy = woody.geometry.to_numpy()
-        bounds = shapely.total_bounds(canopy) + np.array([-1, -1, 1, 1]) * reach_m
+        bounds = bounds_around(canopy, reach_m)
         fields = source.read("ground", ["class"], bounds, "class = 'farmland'").geometry.to_numpy()
         canopy = canopy[np.unique(shapely.STRtree(canopy).query(fields, "dwithin", _VERGE_M)[1])]
         near = shapely.union_all(shapely.buffer(fields, reach_m, quad_segs=2))
