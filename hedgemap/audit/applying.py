@@ -61,13 +61,15 @@ def write_corrected(
     read_height: ReadHeight | None = None,
 ) -> int:
     """Correct a copy of `base` at `path`, to be moved to `destination`. Returns how many edits found nothing."""
-    target, conflicts, unmatched = begin_copy(base, path, destination, source.provenance["id"]), Conflicts(), 0
+    target = begin_copy(base, path, destination, source.provenance["id"])
+    conflicts = Conflicts()
     if base is source:
         clear_settled(target, (edit for edits in rounds for edit in edits))
     else:
         listed = [(number, edit) for number, edits in enumerate(rounds) for edit in edits if not edit.shape.is_empty]
         arriving = pd.DataFrame(listed, columns=["round", "edit"])
         rounds = in_rounds(undisputed(arriving, logged_edits(base), conflicts)[0])
+    unmatched = 0
     for edits in rounds:
         own, missing = (edits, 0) if base is source else carry_over(edits, target)
         make_round(target, own, edits, read_height)

@@ -14,7 +14,10 @@ from hedgemap.geopackage.queries import rows_near
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import ACCEPTED, REJECTED, REVIEWED, classes_of
 
-_MOSTLY, LEAST_STRETCH_M = 0.6, 7
+LEAST_STRETCH_M = 7
+"""A shorter stretch of a line is not judged apart from the rest of it."""
+_MOSTLY = 0.6
+"""The share of a later feature that an edit must claim, to decide the whole of it."""
 _REPLACING = (REJECTED, RESHAPED, DRAWN)
 
 
@@ -92,7 +95,7 @@ def _on_lines(edits: list[Edit], claims: np.ndarray, rows: pd.DataFrame) -> Iter
 
 
 def _on_areas(edits: list[Edit], claims: np.ndarray, rows: pd.DataFrame) -> Iterator[tuple[int, Edit]]:
-    """Polygons, and trees."""
+    """Edits to the later polygons or trees, each with the number of the edit that it came from, or -1."""
     shapes = rows.geometry.to_numpy()
     are_points = shapely.get_dimensions(shapes[0]) == 0
     zones = shapely.buffer(claims, REACH_M if are_points else SLACK_M)

@@ -33,7 +33,7 @@ class Conflicts:
         self.rows.append(texts | {"layer": layer, "field": field, "geometry": shapely.point_on_surface(place)})
 
     def add_edits(self, edits: Sequence[Edit], feature_id: str | None) -> None:
-        """Edits to one feature that cannot all be made."""
+        """List as a dispute some edits to one feature that cannot all be made."""
         for edit in edits:
             garden = {None: None, True: "among buildings", False: "not among buildings"}[edit.among_buildings]
             named = None if edit.review in (ACCEPTED, REJECTED) else edit.named
@@ -60,11 +60,11 @@ class Conflicts:
         return values
 
     def take(self, source: Inventory) -> None:
-        """Those that another inventory lists."""
+        """Gather the conflicts that another inventory lists."""
         self.rows += source.read(CONFLICTS.name, CONFLICTS.names).to_dict("records")
 
     def write(self, target: Inventory) -> None:
-        """Add those that are new to the layer, which an inventory has only once it needs it."""
+        """Add the conflicts that are new to the layer, which an inventory has only once it needs it."""
         if not self.rows:
             return
         if CONFLICTS.name not in target.layers:

@@ -56,7 +56,9 @@ def audit_apply(
     Example:
         >>> audit_apply("inventory.gpkg", "corrected.gpkg", heights=Survey(dsm="dsm/", dtm="dtm/")).reviews
     """
-    options, source, path = options or Options(), Inventory(inventory), named(output, ".gpkg")
+    options = options or Options()
+    source = Inventory(inventory)
+    path = named(output, ".gpkg")
     base = Inventory(onto) if onto else source
     source.check_editable()
     base.check_editable()

@@ -23,7 +23,7 @@ _DOUBT = 0.1
 
 
 def changed_garden_rows(source: Inventory) -> set[int]:
-    """The numbers of those rows of `hedgerows`."""
+    """The numbers of the rows of `hedgerows` whose `among_buildings` is not as it was written."""
     if (known := garden_changes(source.path)) is not None:
         return known
     if not edited_tables(source.path, ["hedgerows"]):

@@ -99,7 +99,7 @@ def _joined(drafts: list[Draft], former: list[shapely.Geometry], target: Invento
         if len(here) != 2 or owners[here[0]] == owners[here[1]]:
             continue
         kept, other = sorted(owners[here], key=lambda number: -drafts[number].shape.length)
-        if _run_on(drafts[kept], drafts[other], node) and _alike(drafts[kept], drafts[other], target):
+        if _are_in_line(drafts[kept], drafts[other], node) and _alike(drafts[kept], drafts[other], target):
             absorb(drafts[kept], drafts[other], node, node)
             owners[owners == other] = kept
             absorbed.add(other)
@@ -112,7 +112,7 @@ def _leaving(draft: Draft, node: complex) -> np.ndarray:
     return places if abs(places[0] - node) <= abs(places[-1] - node) else places[::-1]
 
 
-def _run_on(first: Draft, second: Draft, node: complex) -> bool:
+def _are_in_line(first: Draft, second: Draft, node: complex) -> bool:
     """Whether two arms leave a node in opposite directions."""
     arms = as_shapes([_leaving(first, node), _leaving(second, node)])
     one, other = unit(as_places(shapely.line_interpolate_point(arms, _HEADING_OVER_M)) - node)

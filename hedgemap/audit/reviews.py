@@ -185,7 +185,7 @@ def field_survey(source: Inventory) -> list[Edit]:
 
 
 def as_rows(edits: list[Edit], round_number: int) -> pd.DataFrame:
-    """For the `reviews` layer."""
+    """The rows that log a reviewer's edits in the `reviews` layer."""
     return pd.DataFrame(
         {
             "round": round_number,
@@ -220,6 +220,6 @@ def in_rounds(logged: pd.DataFrame) -> list[list[Edit]]:
 
 
 def count_edits(edits: Iterable[Edit]) -> dict[str, int]:
-    """By their sort. One that was withheld as a conflict, and has no note, says nothing."""
+    """How many edits are of each sort. One that was withheld as a conflict, and has no note, says nothing."""
     sorts = (edit.review or (edit.surveyed and "surveyed") or (edit.note and "noted") for edit in edits)
     return dict(Counter(str(sort) for sort in sorts if sort))

@@ -38,7 +38,9 @@ def choose(strata: np.ndarray, count: int, rng: Generator) -> np.ndarray:
 def classed_points(source: Inventory, rng: Generator) -> tuple[pd.DataFrame, dict[str, float]]:
     """Random points on the surveyed land, each with the `stratum` that the map shows there; and the strata's areas."""
     points = random_points(source.surveyed, FIRST_PHASE, rng)
-    tree, strata, exact_m2 = shapely.STRtree(points), np.full(len(points), OPEN, object), pd.Series(dtype=float)
+    tree = shapely.STRtree(points)
+    strata = np.full(len(points), OPEN, object)
+    exact_m2 = pd.Series(dtype=float)
     for layer in ("ground", "buildings", "woody"):
         for rows in surveyed_batches(source, layer, [] if layer == "buildings" else ["class"]):
             names = rows.get("class", pd.Series("building", rows.index)).fillna(OPEN).replace("unknown", OPEN)
@@ -79,7 +81,7 @@ def classed_squares(source: Inventory) -> tuple[np.ndarray, np.ndarray, float]:
 
 
 def field_hedgerows(source: Inventory, step_m: float) -> Iterator[LineSamples]:
-    """Those that count as hedgerow, a batch at a time."""
+    """Samples along the lines that count as hedgerow, a batch at a time."""
     for rows in surveyed_batches(source, "hedgerows", STANDING_FIELDS):
         yield LineSamples(rows.geometry.to_numpy()[counts_as_hedgerow(rows)], step_m)
 

@@ -17,8 +17,11 @@ from hedgemap.land import PIXEL_M
 
 TOLERANCE_M = 2.0
 """How far a thing may seem to move, beyond the shift of the whole square, and still be the same."""
-_HALO_M, _MOST_SHIFT_M, _EDGE_M = 40, 4, 3
-_LEAST_CHANGE_M, _LEAST_CHANGE_M2 = 4, 20
+_HALO_M = 40
+_MOST_SHIFT_M = 4
+_EDGE_M = 3
+_LEAST_CHANGE_M = 4
+_LEAST_CHANGE_M2 = 20
 _LEAST_SHIFT_EVIDENCE_M = 30
 
 
@@ -29,9 +32,9 @@ class _Survey:
     lines: pd.DataFrame
     samples: LineSamples
     standing: np.ndarray
-    """The samples that are not in a gap."""
+    """Whether each sample is outside every gap."""
     body: LineSamples
-    """The same on their own."""
+    """Only the samples that are `standing`."""
     woody: pd.DataFrame
 
     @classmethod
@@ -135,8 +138,11 @@ def _missing(
     mine: _Survey, other: _Survey, from_canopy: Lookup, judged: Lookup, my_shift: complex, their_shift: complex
 ) -> tuple[np.ndarray, np.ndarray]:
     """The samples for which the other survey has neither hedgerow nor canopy; and the other's line at each, or -1."""
-    samples, places, shift = mine.samples, mine.samples.place + my_shift, their_shift - my_shift
-    canopy_m, reach_m = from_canopy.at(places), TOLERANCE_M + 0.5
+    samples = mine.samples
+    places = samples.place + my_shift
+    shift = their_shift - my_shift
+    canopy_m = from_canopy.at(places)
+    reach_m = TOLERANCE_M + 0.5
     far = (canopy_m > TOLERANCE_M - 0.5) & (samples.nearest(other.body, reach_m, shift) < 0)
     # The tolerance eats into each end of a change, which is given back as far as the land is bare.
     bare = (canopy_m > 0) & (samples.nearest(other.body, 0.5, shift) < 0) & mine.standing

@@ -5,9 +5,12 @@ import pandas as pd
 
 from hedgemap.geometry.seams import components
 
-LEAST_CHANGE_M, LEAST_CHANGE_SHARE = 0.5, 0.15
+LEAST_CHANGE_M = 0.5
+LEAST_CHANGE_SHARE = 0.15
 PAIR = [f"{age}_{name}" for age in ("old", "new") for name in ("id", "kind", "height_m", "length_m")]
-_LEAST_MATCHED, _GROUPS_FOR_BIAS = 0.7, 3
+_LEAST_MATCHED = 0.7
+"""The share of a group's length that must be in both surveys for its heights to be compared."""
+_GROUPS_FOR_BIAS = 3
 _TREES_COUNT = {"hedge_with_trees": -1, "tree_line": 1, "belt": 1}
 """Whether a kind's height leaves its trees out or takes them in. The two cannot be compared."""
 

@@ -15,7 +15,8 @@ from hedgemap.geopackage.geoparquet import GEOMETRY
 from hedgemap.geopackage.writer import write_tables
 from hedgemap.totals.spreadsheets import write_csv
 
-_NAME_BYTES, _TEXT_BYTES = 10, 254
+_NAME_BYTES = 10
+_TEXT_BYTES = 254
 SHORT_NAMES = {
     "among_buildings": "among_bldg",
     "bearing_deg": "bearing",
@@ -49,8 +50,10 @@ SHORT_NAMES = {
 
 def write_shapefiles(path: Path, layers: list[ExportedLayer]) -> None:
     """With `fields.csv`, which explains the short names, and `long_text.csv` if any text had to be cut."""
-    folder, meanings, long_texts = path.with_suffix(".files"), [], list[dict[str, object]]()
+    folder = path.with_suffix(".files")
     folder.mkdir()
+    meanings = []
+    long_texts: list[dict[str, object]] = []
     for layer in layers:
         names = short_names(layer.schema.names[:-1])
         schema = pa.schema(

@@ -1,1 +1,1 @@
-"""The one schema table, the writer, and QGIS styles."""
+"""An inventory's schema, its reading and writing as a GeoPackage or as GeoParquet, and its QGIS styles."""

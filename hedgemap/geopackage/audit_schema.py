@@ -6,7 +6,7 @@ from hedgemap.geopackage.schema import (
     AMONG_BUILDINGS,
     LAYERS,
     NOTE,
-    REVIEWED,
+    SIBLINGS,
     SIGNATURE,
     Field,
     Layer,
@@ -100,7 +100,7 @@ def visible_classes(schema: dict[str, Layer], mapped: set[str]) -> tuple[str, ..
 
 
 def queue(schema: dict[str, Layer]) -> Layer:
-    classes = dict.fromkeys(name for layer in REVIEWED[:4] for name in classes_of(schema[layer]))
+    classes = dict.fromkeys(name for layer in SIBLINGS for name in classes_of(schema[layer]))
     return Layer(
         "queue",
         "Point",

@@ -39,7 +39,7 @@ def quoted(name: str) -> str:
 
 
 def geometry_column(tables: sqlite3.Connection, layer: str) -> tuple[str, int]:
-    """Its name, and the id of its CRS."""
+    """The name of a layer's geometry column, and the id of its CRS."""
     return tables.execute(
         "SELECT column_name, srs_id FROM gpkg_geometry_columns WHERE table_name = ?", (layer,)
     ).fetchone()

@@ -123,7 +123,7 @@ def _pages_in_doubt(tables: sqlite3.Connection, layer: Layer) -> list[int]:
 
 
 def _all_pages(tables: sqlite3.Connection, layer: Layer) -> list[int]:
-    """Those that have rows now, or had any."""
+    """The pages that have rows now, or had any."""
     query = f"SELECT DISTINCT rowid / {PAGE_ROWS} FROM {layer.name}"
     if "page" in _columns(tables, _ORIGINALS):
         query += f" UNION SELECT page FROM {_ORIGINALS} WHERE layer = '{layer.name}'"

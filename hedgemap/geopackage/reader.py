@@ -148,7 +148,7 @@ class Inventory:
         return shapes
 
     def known_layers(self) -> list[Layer]:
-        """Those that it has of an inventory's and an audit's, with its own choices in their forms."""
+        """The layers that it has of an inventory's and an audit's, with its own choices in their forms."""
         points = sample_points(tuple(self.fact("sample", {}).get("classes", ())))
         layers = self.schema | AUDIT_LAYERS | {layer.name: layer for layer in (points, queue(self.schema))}
         return [layer for name, layer in layers.items() if name in self.layers]
@@ -167,7 +167,7 @@ class Inventory:
         return self._columns[layer]
 
     def own_columns(self, layer: str) -> list[pa.Field]:
-        """Those that a user has added to one of the known layers."""
+        """The columns that a user has added to one of the known layers."""
         known = {GEOMETRY, *(self.schema | AUDIT_LAYERS)[layer].names}
         names = [name for name in self.columns(layer) if name not in known]
         return list(map(self.stored.types(layer).field, names)) if names else []

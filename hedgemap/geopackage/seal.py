@@ -26,7 +26,7 @@ def seal(path: Path, only: Collection[str] | None = None) -> None:
 
 
 def edited_tables(path: Path, among: Collection[str] | None = None) -> set[str]:
-    """Those that were changed, added or removed. None, in a file that is not hedgemap's."""
+    """The tables that were changed, added or removed since the seal. Empty for a file that has no seal."""
     with database(path) as tables:
         if not has_table(tables, _SEAL):
             return set()

@@ -137,10 +137,12 @@ def _take_columns(target: Inventory, cut: Inventory, layer: str, by: Values, con
 
 
 def _conflicts_since(target: Inventory, cut: Inventory) -> Conflicts:
-    """Those that arose in the cut. Those that were deleted there are deleted from the target."""
-    at_first, now, arisen = set(cut.fact("cut")["conflicts"]), _conflicts(cut), Conflicts()
+    """The conflicts that arose in the cut. Those that were deleted there are deleted from the target."""
+    at_first = set(cut.fact("cut")["conflicts"])
+    now = _conflicts(cut)
     if settled := [row.name for key, row in _conflicts(target).items() if key in at_first - now.keys()]:
         delete_rows(target.path, CONFLICTS.name, settled)
+    arisen = Conflicts()
     arisen.rows += [row.to_dict() for key, row in now.items() if key not in at_first]
     return arisen
 
@@ -155,7 +157,7 @@ def _with_ids(source: Inventory) -> list[str]:
 
 
 def _own_columns(source: Inventory, layer: str) -> list[str]:
-    """A field survey's and the user's. Notes and signatures come with the edits."""
+    """The columns of a field survey and of the user's own. Notes and signatures come with the edits."""
     return [name for name in said_columns(source, layer) if name not in ("note", *SIGNED)]
 
 

@@ -30,7 +30,7 @@ Rows = dict[str, pd.DataFrame]
 
 
 def map_layers(source: Inventory) -> list[Layer]:
-    """Those that go wherever its features do. A sample is of one file's land, and stays there."""
+    """The layers that go wherever an inventory's features do. A sample is of one file's land, and stays there."""
     return [layer for layer in source.known_layers() if layer.name not in SAMPLE_LAYERS]
 
 
@@ -82,7 +82,9 @@ def rows_in_reach(source: Inventory, land: np.ndarray, has_join: bool) -> Rows:
 
 def _with_kin(source: Inventory, layer: str, column: str, rows: pd.DataFrame) -> pd.DataFrame:
     """With every row that shares a value with them. Such rows adjoin, so the search widens until it finds no more."""
-    values, names, reach_m = set(rows[column].dropna()), list(rows.columns.drop("geometry")), SQUARE_M
+    values = set(rows[column].dropna())
+    names = list(rows.columns.drop("geometry"))
+    reach_m = SQUARE_M
     while values:
         bounds = bounds_around(rows.geometry.to_numpy(), reach_m)
         found = rows_where(source, layer, column, values, names, bounds)

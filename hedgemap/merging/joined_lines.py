@@ -41,7 +41,7 @@ def join_hedgerows(join: Join, new_woods: shapely.Geometry) -> list[shapely.Geom
     drafts = _without_doubles("hedgerows", drafts, join)
     former = [shape for name, shape in before if name not in _unchanged(drafts)]
     drafts = _linked("hedgerows", drafts, join)
-    _run_on(drafts, join)
+    _follow_stubs(drafts, join)
     former_ids = {name for name, _ in before} - _unchanged(drafts)
     stale = [draft for draft in drafts if draft.stale]
     return rewrite_hedgerows(stale, former, former_ids, np.empty(0, object), join.writer, None)
@@ -162,7 +162,7 @@ def _are_barred(links: np.ndarray, join: Join) -> np.ndarray:
     return shapely.length(shapely.intersection(links, shapely.union_all(obstacles))) >= WIDEST_OBSTACLE_M
 
 
-def _run_on(drafts: list[Draft], join: Join) -> None:
+def _follow_stubs(drafts: list[Draft], join: Join) -> None:
     """A stub beyond the join was too short for its own block to call a hedgerow. Follow its canopy to its end."""
     if not drafts:
         return

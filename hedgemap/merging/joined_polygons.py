@@ -134,7 +134,9 @@ def _find_woods(pieces: list[_Piece], join: Join) -> tuple[shapely.Geometry, ...
 
 def _resorted(piece: _Piece, woods: shapely.Geometry, judged: shapely.Geometry, join: Join) -> list[_Piece]:
     """A block that saw nothing beyond its edge took a strip of a wood for a belt, and a hedge's stub for a wood's."""
-    draft, shape, was_wood = piece.draft, piece.draft.shape, piece.sort == "woodland"
+    draft = piece.draft
+    shape = draft.shape
+    was_wood = piece.sort == "woodland"
     if draft.fields["review"] == RECLASSIFIED or not shape.intersects(woods):
         return [piece]
     parts = parts_like(shape, (shape & judged) - woods if was_wood else shape & woods)

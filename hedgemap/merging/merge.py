@@ -71,7 +71,8 @@ def merge(inventories: Iterable[PathLike], output: PathLike, *, overwrite: bool 
     for source in sources:
         _check_alike(sources[0], source)
         copies[source.provenance["id"]].append(source)
-    (first, *later), corrects, cautions, replaced_m2 = copies.values(), " ".join(copies), [], 0.0
+    first, *later = copies.values()
+    corrects = " ".join(copies)
     if first[0].is_cut and later:
         raise InputError(f"{first[0].location} was cut from a larger inventory. Give that one first.")
 
@@ -87,6 +88,8 @@ def merge(inventories: Iterable[PathLike], output: PathLike, *, overwrite: bool 
         land = [shape for block in blocks for shape in (reach_of(block) if block.is_cut else block.surveyed)]
         rows = rows_in_reach(base, np.array(land), not all(block.is_cut for block in blocks)) if base else None
         target = combined(first, job.staged(path) if path.suffix else None, rows)
+        cautions = []
+        replaced_m2 = 0.0
         for (given, *_), block in zip(later, blocks, strict=True):
             if not block.is_cut:
                 cautions += _unlike_runs(target, block, given.path.name)
@@ -119,7 +122,8 @@ def _left_behind(sources: list[Inventory], pooled: list[Inventory], output: Loca
     cautions = []
     for source in sources:
         names = [f"layer {name}" for name in own_layers(source)] if output.suffix == FOLDER else []
-        names += ["sample"] * ("sample" in source.provenance and source not in pooled)
+        if "sample" in source.provenance and source not in pooled:
+            names.append("sample")
         cautions += [f"The {name} of {source.path.name} stays in that file." for name in names]
     return cautions
 

@@ -83,7 +83,9 @@ def _with_layers_of(block: Inventory, target: Inventory) -> Inventory:
 
 def _clear(replaced: shapely.Geometry, block: Inventory, join: Join) -> dict[str, str]:
     """Take from the target all that lies on some land. Returns the ids that the block's features take over."""
-    target, heirs, conflicts = join.target, dict[str, str](), Conflicts()
+    target = join.target
+    heirs: dict[str, str] = {}
+    conflicts = Conflicts()
     shapely.prepare(replaced)
     for layer in (name for name in (*target.schema, "queue") if name in target.layers):
         names = target.schema[layer].names if layer in target.schema else []

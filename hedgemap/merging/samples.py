@@ -23,7 +23,7 @@ def combine_samples(target: Inventory, sources: Sequence[Inventory]) -> list[str
     sampled = [source for source in sources if "sample" in source.provenance]
     if not sampled:
         return []
-    first, conflicts, cautions = sampled[0], Conflicts(), []
+    first = sampled[0]
     if "sample" not in target.provenance:
         add_layers(
             target.path, target.crs, [one for one in first.known_layers() if one.name in SAMPLE_LAYERS], lambda _: []
@@ -33,6 +33,8 @@ def combine_samples(target: Inventory, sources: Sequence[Inventory]) -> list[str
     design = {"runs": list(first.runs)} | first.fact("sample")
     record(target.path, {"sample": design, "layers": sorted(target.layers | set(SAMPLE_LAYERS))})
     target = Inventory(target.path)
+    conflicts = Conflicts()
+    cautions = []
     for source in sampled:
         if _places(source) == _places(first):
             _combine_points(target, source, conflicts)
@@ -68,7 +70,6 @@ def _versions(
 
 
 def _combine_points(target: Inventory, source: Inventory, conflicts: Conflicts) -> None:
-
     changes = {}
     for row, number, place, (mine, theirs) in _versions(target, source, "sample_points"):
         mine, theirs = (values | {"answer": tidy(values["answer"] or "")} for values in (mine, theirs))

@@ -27,7 +27,7 @@ def column_types(path: Path, table: str) -> dict[str, str]:
 
 
 def said_columns(source: Inventory, layer: str) -> list[str]:
-    """Those that people fill in, besides a verdict: notes, signatures, a field survey, and columns of their own."""
+    """The columns that people fill in, besides a verdict: notes, signatures, a field survey, and their own."""
     measured = set(source.schema[layer].names) - {"note", *SIGNED, *SURVEYED}
     return [name for name in column_types(source.path, layer) if name not in measured]
 
@@ -44,7 +44,7 @@ def add_columns(path: Path, other: Path, table: str) -> None:
 def read_values(
     path: Path, table: str, columns: Sequence[str], numbers: Iterable[int] | None = None
 ) -> dict[int, Values]:
-    """Of some rows, or of all, by their numbers. A column that the table lacks is null."""
+    """The values of some rows, or of all, by their numbers. A column that the table lacks is null."""
     present = {name.lower() for name in column_types(path, table)}
     listed = "".join(f", {quoted(name) if name.lower() in present else 'NULL'}" for name in columns)
     with database(path) as tables:
@@ -102,7 +102,7 @@ def append_lacking(path: Path, other: Path, table: str, ignoring: Sequence[str] 
 
 
 def own_layers(source: Inventory) -> list[str]:
-    """Those that a user has added to an inventory."""
+    """The layers that a user has added to an inventory."""
     names = [] if source.is_folder else pyogrio.list_layers(source.path)[:, 0]
     return [name for name in names if name not in source.layers and not name.startswith(_NOT_THE_USERS)]
 

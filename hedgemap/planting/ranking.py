@@ -69,7 +69,8 @@ def _chains(areas: list[float], links: list[Scheme], longest_m: float) -> list[S
             seen.add(group)
             if (areas[group], group) > (areas[origin], origin):
                 found += 1
-                chains += [Scheme(origin, group, length_m, path)] * (len(path) > 1)
+                if len(path) > 1:
+                    chains.append(Scheme(origin, group, length_m, path))
                 continue
             for other, link in neighbours[group]:
                 if other not in seen and length_m + link.length_m <= longest_m:
@@ -109,7 +110,9 @@ class _Planting:
 
     def plant(self, scheme: Scheme) -> list[tuple[int, int]]:
         """Its links share its gain by their lengths. Returns each group that grew, and the one that it took in."""
-        merges, needed, rise = [], {}, 0.0
+        merges = []
+        needed_m = {}
+        rise = 0.0
         for number in scheme.links:
             larger, smaller = self.groups_of(self.links[number])
             if larger != smaller:
@@ -117,11 +120,11 @@ class _Planting:
                 self.areas[larger] += self.areas[smaller]
                 self._merged_into[smaller] = larger
                 merges.append((larger, smaller))
-                needed[number] = self.links[number].length_m
+                needed_m[number] = self.links[number].length_m
         gain_m2 = rise / (math.sqrt(self.connected_m2**2 + rise) + self.connected_m2)
-        length_m = sum(needed.values())
+        length_m = sum(needed_m.values())
         self._schemes += 1
-        self.planted += [(number, self._schemes, gain_m2 * own_m / length_m) for number, own_m in needed.items()]
+        self.planted += [(number, self._schemes, gain_m2 * own_m / length_m) for number, own_m in needed_m.items()]
         self.connected_m2 += gain_m2
         self.length_m += length_m
         return merges

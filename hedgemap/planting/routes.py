@@ -55,7 +55,7 @@ def straight_links(site: Site, longest_m: float) -> pd.DataFrame:
 
 
 def edge_links(site: Site, parcels: np.ndarray, tolerance_m: float, longest_m: float) -> pd.DataFrame:
-    """The same along parcels' outlines, passing from one to another wherever they are within the tolerance.
+    """The shortest links along parcels' outlines, passing from one to another where they are within the tolerance.
 
     Routes spread out from all the habitat at once, and a link is where those from two groups meet.
     """

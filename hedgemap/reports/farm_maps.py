@@ -16,14 +16,21 @@ from hedgemap.geopackage.styles import label
 from hedgemap.grid import Grid
 from hedgemap.reports.maps import Map, as_map
 
-_WIDEST_M, _NARROWEST_M = 1100, 200
-"""The widest is about 1:7,000 on A4."""
-_PIXELS, _UNITS = 1300, 800
-"""Across the picture, and across the drawing over it."""
-_SHAPES = (0.55, 1.12)
-"""The least and the greatest height of a map, as a share of its width."""
-_MARK_UNITS, _LETTER_UNITS, _LONGEST_NAME = 10, 7, 24
-_PLANTING_COLOUR, _FIELD_COLOUR = "#00b33c", "#ffd400"
+_NARROWEST_M = 200
+_WIDEST_M = 1100
+"""A map of this much land is about 1:7,000 on A4."""
+_LEAST_HEIGHT_SHARE = 0.55
+_MOST_HEIGHT_SHARE = 1.12
+"""The limits of a map's height, as a share of its width."""
+_PIXELS = 1300
+"""The width of the picture."""
+_UNITS = 800
+"""The width of the drawing over it, in SVG's units."""
+_MARK_UNITS = 10
+_LETTER_UNITS = 7
+_LONGEST_NAME = 24
+_PLANTING_COLOUR = "#00b33c"
+_FIELD_COLOUR = "#ffd400"
 
 
 class Mark(NamedTuple):
@@ -49,7 +56,7 @@ class FarmMap:
 def views_of(fields: np.ndarray) -> list[np.ndarray]:
     """The indices of the fields on each map. Land that is too wide for one is cut across its longer side."""
     bounds = shapely.bounds(fields)
-    spans_m = (bounds[:, 2:].max(axis=0) - bounds[:, :2].min(axis=0)) / (1, _SHAPES[1])
+    spans_m = (bounds[:, 2:].max(axis=0) - bounds[:, :2].min(axis=0)) / (1, _MOST_HEIGHT_SHARE)
     middles = (bounds[:, :2] + bounds[:, 2:])[:, spans_m.argmax()]
     if spans_m.max() <= _WIDEST_M or middles.min() == middles.max():
         return [np.arange(len(fields))]
@@ -86,8 +93,8 @@ class MapMaker:
 
     def _frame(self, shapes: np.ndarray) -> Grid:
         west, south, east, north = shapely.total_bounds(shapes)
-        width_m = 1.1 * max(east - west, (north - south) / _SHAPES[1], _NARROWEST_M)
-        half = np.array([width_m, max(1.1 * (north - south), _SHAPES[0] * width_m)]) / 2
+        width_m = 1.1 * max(east - west, (north - south) / _MOST_HEIGHT_SHARE, _NARROWEST_M)
+        half = np.array([width_m, max(1.1 * (north - south), _LEAST_HEIGHT_SHARE * width_m)]) / 2
         middle = np.array([west + east, south + north]) / 2
         return picture.frame(shapely.box(*(middle - half), *(middle + half)), self.source.crs, _PIXELS)
 

@@ -31,7 +31,9 @@ def farm_facts(source: Inventory, parcels: Parcels, avoided: np.ndarray) -> dict
             f"{parcels.file} would take {count:,} maps, and a report holds {MOST_MAPS}. "
             f"Give {parameter('parcels')} fewer holdings at a time. `schedule` takes any number."
         )
-    planner, maker, holdings = Planner(source, parcels, avoided), MapMaker(source), []
+    planner = Planner(source, parcels, avoided)
+    maker = MapMaker(source)
+    holdings = []
     for totals in result.holdings[result.holdings.name.isin(views)].to_dict("records"):
         fields = result.parcels[result.parcels.holding == totals["name"]]
         hedges = _hedges(result.schedule, fields, totals["name"])

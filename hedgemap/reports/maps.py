@@ -17,9 +17,12 @@ from hedgemap.geopackage.reader import Inventory
 from hedgemap.grid import Grid
 from hedgemap.reports.charts import data_uri
 
-_OVERVIEW_PIXELS, _CLOSE_UP_PIXELS, _CLOSE_UP_M = 1400, 700, 250
+_OVERVIEW_PIXELS = 1400
+_CLOSE_UP_PIXELS = 700
+_CLOSE_UP_M = 250
 _CANDIDATE_SQUARES = 10_000
-_COARSEST_DETAIL_M, _DENSITY_PIXELS = 8, 200
+_COARSEST_DETAIL_M = 8
+_DENSITY_PIXELS = 200
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,8 @@ def overview(source: Inventory) -> Map:
         return as_map(*picture.paint(source, grid, picture.MAP_LAYERS, blank, solid=True), grid)
     grid = picture.frame(source.surveyed, source.crs, _DENSITY_PIXELS)
     surveyed_m2, length_m = _surveyed_m2(source.surveyed, grid), np.zeros(grid.shape)
-    for dots in field_hedgerows(source, 20):
-        np.add.at(length_m, _pixels_of(dots.place.real, dots.place.imag, grid), dots.length_m)
+    for samples in field_hedgerows(source, 20):
+        np.add.at(length_m, _pixels_of(samples.place.real, samples.place.imag, grid), samples.length_m)
     surveyed = surveyed_m2 > 0
     density = length_m / np.where(surveyed, surveyed_m2, np.inf) * 10_000
     most, shades = np.percentile(density[density > 0], 98) if density.any() else 1, colormaps["YlGn"]
@@ -70,16 +73,17 @@ def _pixels_of(x: np.ndarray, y: np.ndarray, grid: Grid) -> tuple[np.ndarray, np
 def close_ups(source: Inventory, count: int = 4) -> list[Map]:
     """The squares with the most field hedgerow."""
     lengths_m = pd.Series(dtype=float)
-    for dots in field_hedgerows(source, 20):
-        squares = np.floor(dots.place.real / _CLOSE_UP_M) + 1j * np.floor(dots.place.imag / _CLOSE_UP_M)
-        found = pd.Series(dots.length_m, squares)
+    for samples in field_hedgerows(source, 20):
+        squares = np.floor(samples.place.real / _CLOSE_UP_M) + 1j * np.floor(samples.place.imag / _CLOSE_UP_M)
+        found = pd.Series(samples.length_m, squares)
         lengths_m = pd.concat([lengths_m, found]).groupby(level=0, sort=False).sum().nlargest(_CANDIDATE_SQUARES)
     images, maps = open_imagery(source.fact("backdrop"), source.path, source.crs), []
     for corner in lengths_m.nlargest(count).index.to_numpy(complex) * _CLOSE_UP_M:
         square = shapely.box(corner.real, corner.imag, corner.real + _CLOSE_UP_M, corner.imag + _CLOSE_UP_M)
         grid = picture.frame(square, source.crs, _CLOSE_UP_PIXELS)
         image = read_image(images, grid) if images else None
-        maps.append(as_map(*picture.paint(source, grid, [*picture.MAP_LAYERS[bool(images) :], "gaps"], image), grid))
+        layers = [name for name in (*picture.MAP_LAYERS, "gaps") if name != "ground" or not images]
+        maps.append(as_map(*picture.paint(source, grid, layers, image), grid))
     return maps
 
 

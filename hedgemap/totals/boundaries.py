@@ -47,7 +47,9 @@ def _sides(samples: LineSamples, lines: np.ndarray, parcels: Parcels, areas_m2: 
 
 def boundary_lengths(lines: np.ndarray, parcels: Parcels, surveyed: np.ndarray) -> pd.DataFrame:
     """For each parcel, `boundary_m`, `unhedged_m` and `unsurveyed_m`."""
-    outlines, hedgerows, tolerance_m = shapely.boundary(parcels.shapes), shapely.STRtree(lines), parcels.tolerance_m
+    outlines = shapely.boundary(parcels.shapes)
+    tolerance_m = parcels.tolerance_m
+    hedgerows = shapely.STRtree(lines)
     tracts = shapely.STRtree(surveyed)
     unhedged_m, unsurveyed_m = np.zeros((2, len(outlines)))
     for batch in nearby_batches(outlines):

@@ -9,7 +9,14 @@ import shapely
 from geopandas import GeoDataFrame
 
 from hedgemap.geometry.outlines import polygons_of
-from hedgemap.geopackage.queries import SET_APART, STANDING_FIELDS, bounds_around, counts_as_hedgerow, set_apart, surveyed_batches
+from hedgemap.geopackage.queries import (
+    SET_APART,
+    STANDING_FIELDS,
+    bounds_around,
+    counts_as_hedgerow,
+    set_apart,
+    surveyed_batches,
+)
 from hedgemap.geopackage.reader import Inventory
 from hedgemap.geopackage.schema import GROWTHS, LAYERS, Layer
 from hedgemap.measure.condition import HEIGHT_CLASSES

@@ -16,7 +16,8 @@ from hedgemap.sources.row_names import row_names
 from hedgemap.sources.vector_file import read_polygons
 
 OUTSIDE, WHOLE = "(outside the zones)", "(all)"
-_SLIVER_M, _MOST_SQUARES = 0.5, 5_000_000
+_SLIVER_M = 0.5
+_MOST_SQUARES = 5_000_000
 
 
 @dataclass(frozen=True)
