@@ -11,7 +11,7 @@ import shapely
 import hedgemap
 from drawing import draw, layers, sql
 from hedgemap import HedgemapError, Masks, Options
-from hedgemap.audit.estimators import estimate_areas
+from hedgemap.audit.estimators import estimate_areas, estimate_length
 
 
 def test_the_worked_example_of_olofsson_et_al_2014():
@@ -143,3 +143,8 @@ def test_strata_are_what_the_map_shows_from_above(mapped, tmp_path):
     estimates = hedgemap.audit_estimate(path)
     assert estimates.overall.value == pytest.approx(1) and estimates.hedgerow_m is None
     assert estimates.classes.area["building"] == pytest.approx(result["buildings"].area.sum() / 1e4)
+
+
+def test_an_estimated_length_is_never_negative():
+    estimate = estimate_length(500, pd.Series([-200.0, -150.0], ["hedged"] * 2), {"hedged": 10})
+    assert estimate.value == 0 and estimate.margin > 0

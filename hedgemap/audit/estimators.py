@@ -107,4 +107,5 @@ def estimate_length(mapped_m: float, errors_m: pd.Series, squares: Mapping[str, 
     # Satterthwaite's degrees of freedom, since one small stratum can hold most of the variance.
     freedom = variances.sum() ** 2 / (variances**2 / (strata["size"] - 1).clip(1)).sum() if variances.sum() else 1
     margin = stats.t.ppf(0.975, freedom) * np.sqrt(variances.sum())
-    return Estimate(mapped_m + float(population @ strata["mean"]), float(margin))
+    # A few squares that are all but empty can take off more than was mapped.
+    return Estimate(max(mapped_m + float(population @ strata["mean"]), 0), float(margin))

@@ -107,7 +107,7 @@ class Estimates(QWidget):
             words = "The map is right for {value:.0%} of the land ({low:.0%} to {high:.0%})".format(**share)
         elif self._unit == "squares" and (length := found["hedgerow_m"]):
             best, margin = length["value"], length["margin"]
-            self.chart.intervals[answers] = best - margin, best, best + margin
+            self.chart.intervals[answers] = max(best - margin, 0), best, best + margin
             words = f"There are {best / 1000:,.2f} ± {margin / 1000:,.2f} km of hedgerow"
         if answers in self.chart.intervals:
             words += f". That is a 95% interval, from {answers} {self._unit}"

@@ -38,7 +38,8 @@ class Plugin:
         if not self.panel:
             self.panel = Panel(self.iface)
             self.iface.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, self.panel)
-        if not self.panel.review:
+        if last_inventory() != self.panel.file.filePath():
+            self.panel.stop()
             self.panel.file.setFilePath(last_inventory())
         self.panel.setUserVisible(True)
 
