@@ -104,6 +104,20 @@ def test_a_folder_keeps_a_users_column_called_counted_outside_hedgerows(tmp_path
     assert layers(exported)["woody"]["counted"].tolist() == ["in May"]
 
 
+@pytest.mark.parametrize(("layer", "name"), [("hedgerows", "counted"), ("woody", "bbox")])
+def test_a_users_column_is_never_replaced_by_one_that_an_export_adds(tmp_path, layer, name):
+    path = hedges(tmp_path, line((-50, 0), (50, 0)))
+    sql(path, f"ALTER TABLE {layer} ADD {name} TEXT")
+    for attempt in (lambda: as_folder(path), lambda: hedgemap.export(path, tmp_path / "out.xlsx")):
+        with pytest.raises(HedgemapError, match=f"{name} in {layer} .* Rename it"):
+            attempt()
+
+
+def test_a_folder_serves_as_a_reference(tmp_path):
+    path = hedges(tmp_path, line((-50, 0), (50, 0)))
+    assert hedgemap.evaluate(path, as_folder(path)).lines.f1.tolist() == [1]
+
+
 def test_a_folder_is_replaced_only_if_it_holds_just_an_inventory_without_edits(both, tmp_path):
     folder, masks = Path(shutil.copytree(both[1].path, tmp_path / "county")), both[2]
     for options, message in ((Options(), "already exists"), (Options(overwrite=True, work=folder), "lies within")):

@@ -94,11 +94,12 @@ def _cut(tables: Iterable[pa.Table], layer: str, long_texts: list[dict[str, obje
     for table in tables:
         for number, field in enumerate(table.schema):
             if field.type == pa.string() and (pc.max(pc.binary_length(table[number])).as_py() or 0) > _TEXT_BYTES:
+                ids = table["feature_id"] if "feature_id" in table.column_names else pa.nulls(len(table))
                 whole = table[number].to_pylist()
                 cut = [text and text.encode()[:_TEXT_BYTES].decode(errors="ignore") for text in whole]
                 long_texts += [
                     {"layer": layer, "feature_id": name, "short_name": field.name, "text": text}
-                    for name, text, kept in zip(table[0].to_pylist(), whole, cut, strict=True)
+                    for name, text, kept in zip(ids.to_pylist(), whole, cut, strict=True)
                     if text != kept
                 ]
                 table = table.set_column(number, field, pa.array(cut, field.type))

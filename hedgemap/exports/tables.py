@@ -24,7 +24,7 @@ class ExportedLayer:
 
     @cached_property
     def own_columns(self) -> list[pa.Field]:
-        return [column for column in self.source.own_columns(self.name) if column.name not in self.layer.names]
+        return self.source.own_columns(self.name)
 
     @cached_property
     def schema(self) -> pa.Schema:

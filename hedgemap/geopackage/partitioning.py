@@ -10,7 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import shapely
 
-from hedgemap.geopackage.geoparquet import GEOMETRY, write_geoparquet
+from hedgemap.errors import InputError
+from hedgemap.geopackage.geoparquet import BOX, GEOMETRY, write_geoparquet
 from hedgemap.geopackage.partitions import MANIFEST, SCHEMA, Extents, Manifest, block_name
 from hedgemap.geopackage.queries import STANDING_FIELDS, counts_as_hedgerow
 from hedgemap.geopackage.schema import COUNTED, Layer
@@ -21,6 +22,9 @@ from hedgemap.paths import Location, write_file
 
 def for_export(table: pa.Table, layer: Layer) -> pa.Table:
     """A table from `to_arrow` as other programs are given it: hedgerows gain `counted`, and the shape is `geometry`."""
+    for name in (BOX.name, COUNTED.name) if layer.name == "hedgerows" else (BOX.name,):
+        if name in table.column_names:
+            raise InputError(f"Your column {name} in {layer.name} has a name that exports use. Rename it.")
     if layer.name == "hedgerows":
         counted = counts_as_hedgerow(table.select(STANDING_FIELDS).to_pandas(use_threads=False))
         table = table.add_column(len(layer.fields), COUNTED.name, pa.array(counted, pa.bool_()))

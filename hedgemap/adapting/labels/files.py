@@ -15,9 +15,8 @@ from hedgemap.adapting.labels.names import AREA, LINE_AREA, LINES, Vocabulary
 from hedgemap.audit.applying import as_reviewed
 from hedgemap.classes import tidy
 from hedgemap.errors import InputError, parameter
-from hedgemap.geopackage.reader import Inventory
+from hedgemap.geopackage.reader import Inventory, is_from_hedgemap
 from hedgemap.geopackage.result_schema import PROPOSED_CLICKS
-from hedgemap.geopackage.schema import PROVENANCE_TABLE
 from hedgemap.options import Labels
 from hedgemap.paths import Paths, listed
 from hedgemap.sources.catalogue import Catalogue
@@ -49,7 +48,7 @@ def open_labels(
         )
     for path in listed(labels.files):
         name = Path(path.partition("|")[0]).name
-        if Path(name).suffix.lower() in RASTER_SUFFIXES or Path(path).is_dir():
+        if Path(name).suffix.lower() in RASTER_SUFFIXES or _is_folder_of_rasters(path):
             if not vocabulary.mapped:
                 raise InputError(
                     f"{name} holds codes. Say what they mean with {parameter('classes')} FILE.toml, e.g. "
@@ -64,7 +63,7 @@ def open_labels(
             if not (found := [table.assign(file=name, proposed=True) for table in answered]):
                 raise InputError(f"None of the clicks in {name} has a class. Fill some in, or leave the file out.")
             tables += found
-        elif PROVENANCE_TABLE in layers:
+        elif is_from_hedgemap(path):
             with as_reviewed(Inventory(path, crs)) as source:
                 tables.append(inventory_shapes(source, reviewed_only).assign(file=name))
         else:
@@ -76,6 +75,10 @@ def open_labels(
     if not (tables or rasters):
         raise InputError(f"There are no labels. Give {parameter(given_as)} a file of shapes or a class raster.")
     return LabelSet(tables, rasters, crs, labels.line_width, vocabulary)
+
+
+def _is_folder_of_rasters(path: str) -> bool:
+    return Path(path).is_dir() and Path(path).suffix.lower() != ".gdb" and not is_from_hedgemap(path)
 
 
 def _layers(path: str) -> dict[str, str | None]:

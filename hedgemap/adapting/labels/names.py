@@ -41,7 +41,7 @@ _SYNONYMS = {
 _MEANINGS = {name: name for name in NAMES} | {word: name for name, words in _SYNONYMS.items() for word in words.split()}
 _UNLESS_OWN = SAMPLES | {"low": LOW, "built": GARDEN} | {name: name for name in (LOW, GARDEN, NO_HEDGEROW)}
 """These words can also name a ground class of the user's own."""
-_TAKEN = ("accepted", "rejected", "open", "surveyed", "unknown_ground", "woody_on_farmland")
+_TAKEN = ("accepted", "rejected", "open", "surveyed", "unknown_ground", "scrub_ground", "woody_on_farmland")
 
 
 class Vocabulary:
