@@ -58,7 +58,7 @@ class Job:
         def attempt() -> T:
             delivery = open_inputs(self.catalogue)
             self.engine.allow_threads(delivery.is_local)
-            inputs = [one.file.location for files in delivery.files.values() for one in files]
+            inputs = delivery.locations
             for output in self.outputs:
                 check_not_input(output, inputs)
             try:

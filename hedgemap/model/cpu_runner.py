@@ -27,13 +27,12 @@ TOKENS = "tokens_after_{depth}"
 FULL_DEPTH = 12
 _CORE = openvino.Core()
 FASTEST_PRECISION = "bf16" if "BF16" in _CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
-Graph = openvino.Model
 
 
 class Compiled:
     """A graph that is ready for one thread. It takes one core, since the engine shares out the work."""
 
-    def __init__(self, graph: Graph | Path, precision: str = "f32") -> None:
+    def __init__(self, graph: openvino.Model | Path, precision: str = "f32") -> None:
         settings = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
         self._model = _CORE.compile_model(graph, "CPU", settings)
 
@@ -73,7 +72,7 @@ def can_run(path: Path, network: Network) -> bool:
     return network is Network.lines or read_card(path)["architecture"]["encoder"] == DEFAULT_ENCODER
 
 
-def graph_with_weights(path: Path, network: Network) -> Graph:
+def graph_with_weights(path: Path, network: Network) -> openvino.Model:
     graph, weights = _CORE.read_model(GRAPHS / f"{network.name}.onnx"), read_weights(path, network)
     if network is Network.cover:
         depth = min(read_card(path)["architecture"]["depth"], FULL_DEPTH)
@@ -89,10 +88,10 @@ def graph_with_weights(path: Path, network: Network) -> Graph:
         raise misfit(path) from None
 
 
-def _given(graph: Graph, values: dict[str, np.ndarray]) -> Graph:
+def _given(graph: openvino.Model, values: dict[str, np.ndarray]) -> openvino.Model:
     """The graph with some inputs fixed. OpenVINO refuses it if a weight that it needs is still open."""
     for one in graph.inputs:
         if one.any_name in values and list(one.shape) == list(values[one.any_name].shape):
             one.replace(openvino.op.Constant(values[one.any_name]).output(0))
     still_open = [one.node for one in graph.inputs if one.target_inputs and one.names.intersection(INPUTS)]
-    return Graph(graph.get_results(), still_open)
+    return openvino.Model(graph.get_results(), still_open)

@@ -83,7 +83,8 @@ def american_pictures(shift_m: float = 0) -> tuple[Survey, Path]:
         corner = (500_000 + 2000 * number + shift_m, 4_500_000 + shift_m)
         with rasterio.open(path) as source:
             place = {"crs": _MADE_UP_CRS, "transform": source.transform.translation(*corner) @ source.transform}
-            with rasterio.open(pictures / path.name, "w", "GTiff", *source.shape, 3, dtype="uint8", **place) as copy:
+            size = source.width, source.height, 3
+            with rasterio.open(pictures / path.name, "w", "GTiff", *size, dtype="uint8", **place) as copy:
                 copy.write(source.read())
         shapes = geopandas.read_file(data / f"imagery/labels/{path.stem}.geojson")
         shapes = shapes.set_crs(_MADE_UP_CRS, allow_override=True)
