@@ -11,6 +11,8 @@ CERTAIN = 250
 """The label of a pixel that is wholly covered."""
 BAND_M = 2.0
 """How far each side of a centre line the line network marks."""
+HEDGEROW_LEANING = 0.7
+"""Added to the line network's logit of a hedgerow, without which too little is drawn. `confidence` leaves it out."""
 
 
 class Ground(IntEnum):

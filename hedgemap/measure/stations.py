@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 
-from hedgemap.classes import UNKNOWN, LineClass
+from hedgemap.classes import HEDGEROW_LEANING, UNKNOWN, LineClass
 from hedgemap.geometry.lines.graph import Path
 from hedgemap.geometry.lines.places import Lookup, unit
 from hedgemap.geometry.lines.smoothing import smooth_places
@@ -59,6 +59,8 @@ def survey_stations(paths: Sequence[Path], land: Land, level: float, is_wall: bo
         for name, line in said.items():
             lookup = Lookup(land.lines[line], land.grid.at(LINE_PIXEL_M))
             stations[name] = lookup.along(places, leftward, np.linspace(-1, 1, 3)).max(axis=1) / 255
+        if not is_wall:
+            stations["probability"] = special.expit(special.logit(stations["probability"]) - HEDGEROW_LEANING)
     if land.building is None:
         # A mask of canopy does not show where the houses are.
         stations["among_buildings"] = np.nan

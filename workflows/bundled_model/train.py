@@ -20,7 +20,7 @@ from dino import dino_views
 from drawn_masks import drawn_example
 from flair import flair_example, repainted, rescanned
 from green import around, lidar_example, picture_example, sure_samples
-from hedgemap.classes import LineClass
+from hedgemap.classes import HEDGEROW_LEANING, LineClass
 from hedgemap.model.card import BUNDLED_MODEL
 from hedgemap.model.checkpoint import load_checkpoint, load_line_network, save_checkpoint
 from hedgemap.model.devices import choose_device
@@ -58,8 +58,6 @@ NEW_SHARE = 0.6
 SETTLING = replace(LINES, steps=1250, learning_rate=2e-4, settle_after=0, seed=7)
 """A last run with more of the drawn masks, which makes their lines exact again."""
 SCENES, DRAWINGS = range(1000, 1200), range(700, 1200)
-CALIBRATION = 0.7
-"""Added to the logit of a hedgerow. On land that it has not seen, the network is less sure than it is right."""
 REPORT_EVERY = 250
 
 
@@ -155,14 +153,14 @@ def main(data: Path, folder: Path, first_release: Path, device: str) -> None:
 
     teachers = [first, *[Teacher(green, folder, device)] * 2]
     batches = LineBatches(line_mixture(data, folder, places, teachers, earlier_lines), LINES)
-    lines.head.get_parameter("bias").data[LineClass.hedgerow] -= CALIBRATION
+    lines.head.get_parameter("bias").data[LineClass.hedgerow] -= HEDGEROW_LEANING
     old = copy.deepcopy(lines.state_dict())
     train(Trainer(lines, batches, device), folder / "lines.state")
     for name, weights in lines.cpu().state_dict().items():
         weights.copy_(NEW_SHARE * weights + (1 - NEW_SHARE) * old[name])
     more_drawn = [*batches.mixture, (0.13, batches.mixture[-1][1])]
     train(Trainer(lines, LineBatches(more_drawn, SETTLING), device), folder / "settling.state")
-    lines.head.get_parameter("bias").data[LineClass.hedgerow] += CALIBRATION
+    lines.head.get_parameter("bias").data[LineClass.hedgerow] += HEDGEROW_LEANING
     save_checkpoint(cover, lines, folder / "bundled.safetensors", CREDITS, familiar)
 
 
