@@ -13,6 +13,7 @@ from hedgemap.geometry.canopy import ReadField, trace_tiled, woodland_zones
 from hedgemap.geometry.outlines import smooth
 from hedgemap.grid import Bounds, Grid
 from hedgemap.land import GROUND_PIXEL_M, PIXEL_M, Land
+from hedgemap.mapping.faint_hedges import with_faint_hedges
 from hedgemap.mapping.line_finding import FoundLines
 from hedgemap.mapping.probabilities import GivenMasks, Probabilities
 from hedgemap.mapping.trusted_maps import LocalMaps
@@ -57,7 +58,7 @@ class DrawSquare:
         whole_metres = self.square.at(GROUND_PIXEL_M)
         window = whole_metres.padded(halo_m(self.settings)) & whole_metres.covering(self.data).padded(_DATA_MARGIN_M)
         seen = self.probabilities.read(window.at(PIXEL_M), self.settings.outlines.level)
-        seen = replace(seen, lines=self.lines.read(window))
+        seen = with_faint_hedges(replace(seen, lines=self.lines.read(window)))
         land = self.trusted.settle(seen, self.settings.outlines.level)
         wanted, with_outline = shapely.from_wkb([self.wanted, self.with_outline])
         shapely.prepare([wanted, with_outline])

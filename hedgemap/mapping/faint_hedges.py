@@ -1,0 +1,27 @@
+"""Adds to the canopy the thin hedges that a picture alone shows too faintly for the cover network to be sure."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from hedgemap.classes import LineClass
+from hedgemap.land import Land, Source
+
+_ODDS_ON_A_HEDGEROW = 25
+"""How many times likelier canopy is where the line network, which sees far along a line, is sure of a hedgerow."""
+
+
+def with_faint_hedges(land: Land) -> Land:
+    """Where the picture shows no sign of canopy, as at a gateway, there is still none."""
+    assert land.lines is not None
+    pictured = land.sources == Source.imagery
+    if not pictured.any():
+        return land
+    band = cv2.resize(land.lines[LineClass.hedgerow], land.grid.shape[::-1])
+    pixels = np.flatnonzero(pictured & (band > 127))
+    odds = _ODDS_ON_A_HEDGEROW ** (band.take(pixels) / 127.5 - 1)
+    likely = land.woody.take(pixels) * odds
+    woody = land.woody.copy()
+    woody.put(pixels, np.rint(255 * likely / (likely + 255 - land.woody.take(pixels))))
+    return replace(land, woody=woody)
