@@ -41,11 +41,20 @@ def _changes(classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def smooth_partition(classes: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """The same without the pixels' stairs. The grid's own edge stays where it is."""
     polygons, codes = partition(classes, grid)
-    # A vertex at every pixel corner gives neighbours the same ones, which a coverage needs.
-    noded = shapely.transform(
-        shapely.segmentize(polygons, grid.pixel_m), lambda xy: np.rint(xy / grid.pixel_m) * grid.pixel_m
-    )
+    # A coverage needs neighbours to have the same vertices, so each gets one wherever any outline turns.
+    rings, owners = shapely.get_rings(shapely.segmentize(polygons, grid.pixel_m), return_index=True)
+    xy, ring_of = shapely.get_coordinates(rings, return_index=True)
+    columns, rows = np.rint(grid.to_pixels(*xy.T)).astype(int)
+    kept = _turns(classes)[rows, columns]
+    corners = np.column_stack(grid.to_map(columns[kept], rows[kept]))
+    noded = shapely.polygons(shapely.linearrings(corners, indices=ring_of[kept]), indices=owners)
     return shapely.coverage_simplify(noded, _STAIR_TOLERANCE_PIXELS * grid.pixel_m, simplify_boundary=False), codes
+
+
+def _turns(classes: np.ndarray) -> np.ndarray:
+    """For each corner of a pixel, whether an outline turns or forks there. All along the grid's edge, it does."""
+    across, down = classes[:, 1:] == classes[:, :-1], classes[1:] == classes[:-1]
+    return np.pad(~((across[1:] & across[:-1]) | (down[:, 1:] & down[:, :-1])), 1, constant_values=True)
 
 
 def held_pixels(polygons: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:

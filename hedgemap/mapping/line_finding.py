@@ -19,7 +19,8 @@ from hedgemap.model.line_inputs import COARSEST_STEP_PIXELS
 from hedgemap.sources.areas import CONTEXT_M
 from hedgemap.sources.delivery import Delivery
 
-BLOCK_PIXELS = 1024
+BLOCK_PIXELS = 768
+"""A larger block spends less on its context, but takes a worker over 1 GB."""
 _REACH_M = 128
 """How far the network sees. With so much context, the edges of blocks do not show."""
 _BEYOND_DATA_M = 32
