@@ -13,9 +13,13 @@ import hedgemap
 from drawing import CORNER, MIDDLE, burn, disc, draw, fresh, layers, posed, reshape, sql, vectorise_shapes, write
 from hedgemap import Masks, Survey
 from hedgemap.audit import drafts
+from hedgemap.classes import LineClass
 from hedgemap.geometry.lines.graph import straight
 from hedgemap.geopackage.originals import keep_originals
 from hedgemap.geopackage.schema import LAYERS
+from hedgemap.grid import Grid
+from hedgemap.land import Land, Source
+from hedgemap.mapping.faint_hedges import with_faint_hedges
 from hedgemap.measure.topology import abutments, crossings, cut_at, degrees, network_joins
 
 TEE = [[(-100, 0), (100, 0)], [(0, 0), (0, 100)]]
@@ -216,3 +220,17 @@ def test_a_hedge_too_thin_for_an_outline_gains_no_gaps_by_being_split(path):
     result = apply(path)
     assert at(result["hedgerows"], -50, -60).gap_fraction.item() == 0
     assert result["gaps"].length_m.tolist() == pytest.approx([whole.longest_gap_m], abs=1)
+
+
+def test_a_sure_line_brings_out_faint_canopy_only_in_a_picture_and_leaves_a_gateway_open():
+    woody = np.zeros((40, 120), np.uint8)
+    woody[[*range(18, 22), 30, 31]] = 40
+    woody[:, 30:40] = 1
+    sources = np.full(woody.shape, Source.imagery, np.uint8)
+    sources[:, 80:] |= Source.heights.value
+    lines = np.zeros((len(LineClass), 20, 60), np.uint8)
+    lines[LineClass.hedgerow, 8:12] = 250
+    land = with_faint_hedges(Land(Grid("EPSG:27700", 0.5, 0, 0, 120, 40), sources, woody, lines=lines))
+    expected = np.zeros(woody.shape, bool)
+    expected[18:22, :30] = expected[18:22, 40:80] = True
+    assert np.array_equal(land.woody > 127, expected)

@@ -27,6 +27,7 @@ _SERIAL_SHARE = 0.15
 _MOST_NETWORK_THREADS = 4
 """Each needs nearly as much memory as a worker."""
 _WORKER_BYTES = 1.4e9
+"""With room to spare."""
 
 
 class Task(Protocol):
