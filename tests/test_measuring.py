@@ -226,6 +226,7 @@ def test_a_sure_line_brings_out_faint_canopy_only_in_a_picture_and_leaves_a_gate
     woody = np.zeros((40, 120), np.uint8)
     woody[[*range(18, 22), 30, 31]] = 40
     woody[:, 30:40] = 1
+    woody[19:21, :10] = 250
     sources = np.full(woody.shape, Source.imagery, np.uint8)
     sources[:, 80:] |= Source.heights.value
     lines = np.zeros((len(LineClass), 20, 60), np.uint8)
@@ -233,4 +234,6 @@ def test_a_sure_line_brings_out_faint_canopy_only_in_a_picture_and_leaves_a_gate
     land = with_faint_hedges(Land(Grid("EPSG:27700", 0.5, 0, 0, 120, 40), sources, woody, lines=lines))
     expected = np.zeros(woody.shape, bool)
     expected[18:22, :30] = expected[18:22, 40:80] = True
+    # Beside a plain hedge, what is faint is only its blurred edge.
+    expected[18:22, :14] = woody[18:22, :14] > 127
     assert np.array_equal(land.woody > 127, expected)

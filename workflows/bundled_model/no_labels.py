@@ -93,5 +93,5 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("images", nargs="*", help="evening or real; both by default")
     parser.add_argument("--model", type=Path, default=BUNDLED_MODEL)
-    parser.add_argument("--steps", type=int, default=150)
+    parser.add_argument("--steps", type=int, default=500)
     main(**vars(parser.parse_args()))
