@@ -1,11 +1,14 @@
 """The quick ways between shapes and pixels, against plain ones."""
 
+import io
+
 import cv2
 import numpy as np
 import pytest
 import shapely
 from scipy import ndimage
 
+from hedgemap.engine.planes import read_planes, write_planes
 from hedgemap.geometry.partition import burn, partition
 from hedgemap.geometry.woodland import fill_glades
 from hedgemap.grid import Grid
@@ -47,3 +50,13 @@ def test_glades_are_the_enclosed_openings_that_are_small_and_short(seed):
             expected |= glade
     assert (expected != canopy).any() and not expected.all()
     assert np.array_equal(fill_glades(canopy, 20, 7), expected)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_any_part_of_stored_planes_reads_back(seed):
+    rng = np.random.default_rng(seed)
+    values = rng.integers(256, size=(3, *rng.integers(1, 700, 2))).astype(["u1", "f4"][seed % 2])
+    write_planes(stored := io.BytesIO(), values)
+    for _ in range(20):
+        part = tuple(slice(*sorted(rng.choice(side + 1, 2, replace=False))) for side in values.shape[1:])
+        assert np.array_equal(read_planes(stored, part), values[:, *part])

@@ -24,10 +24,10 @@ T = TypeVar("T")
 _CLUSTER_START_S = 2.0
 _SERIAL_SHARE = 0.15
 """How much of a task is Python's own work, which threads cannot share."""
-_MOST_NETWORK_THREADS = 4
+_MOST_LARGE_THREADS = 4
 """Each needs nearly as much memory as a worker."""
 _WORKER_BYTES = 1.4e9
-"""With room to spare."""
+"""What a worker needs, with room to spare."""
 
 
 class Task(Protocol):
@@ -67,11 +67,18 @@ class Engine(ExitStack):
             self.options.progress(stage, done, total)
 
     def run(
-        self, stage: str, tasks: Iterable[Task], total: int, threads: bool = False, on_gpu: bool = False
+        self,
+        stage: str,
+        tasks: Iterable[Task],
+        total: int,
+        threads: bool = False,
+        on_gpu: bool = False,
+        large: bool = False,
     ) -> list[Result]:
         """Each task's result, in order. Tasks are made as they are needed, so a country's never sit in memory.
 
         `threads` says that threads may share the tasks when there is no cluster, and `on_gpu` that they run a network.
+        Those, and `large` ones, need much memory.
         """
         results: list[Result] = []
         finished = count(1)
@@ -88,7 +95,7 @@ class Engine(ExitStack):
         if self._distributed:
             ends = self._cluster.run(unfinished(), on_gpu)
         else:
-            most = min(CPU_COUNT, _MOST_NETWORK_THREADS) if on_gpu else CPU_COUNT
+            most = min(CPU_COUNT, _MOST_LARGE_THREADS) if on_gpu or large else CPU_COUNT
             ends = _run_here(unfinished(), most if threads and self._may_use_threads else 1)
         with closing(ends):
             for _ in ends:

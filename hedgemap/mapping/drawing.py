@@ -40,7 +40,7 @@ def draw_inventory(
     squares = covering_blocks(Grid(delivery.crs, SQUARE_M), 1, delivery.extent, delivery.region.with_outline())
     lines = find_lines(job, delivery, probabilities, model)
     tracing = _drawing_tasks(job, delivery, probabilities, lines, trusted, squares)
-    drawn = engine.run("Tracing", tracing, len(squares), threads=True)
+    drawn = engine.run("Tracing", tracing, len(squares), threads=True, large=True)
     finished = engine.run(
         "Stitching", finishing_tasks(squares, drawn, job.settings, probabilities.own_classes), len(squares)
     )

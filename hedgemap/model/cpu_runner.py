@@ -80,10 +80,9 @@ def graph_with_weights(path: Path, network: Network) -> openvino.Model:
         last, wanted = (named[TOKENS.format(depth=blocks)] for blocks in (FULL_DEPTH, depth))
         for reader in last.target_inputs:
             reader.replace_source_output(wanted)
+    floats = {name: values.astype(np.float32) for name, values in weights.items() if name not in INPUTS}
     try:
-        return _given(
-            graph, {name: values.astype(np.float32) for name, values in weights.items() if name not in INPUTS}
-        )
+        return _given(graph, floats)
     except RuntimeError:
         raise misfit(path) from None
 

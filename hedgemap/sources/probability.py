@@ -35,8 +35,8 @@ class ProbabilityDecoder:
         values, valid = self.read_values(raster, dataset, window)
         if self.missing_is_absent:
             valid[:] = True
-        # OpenCV's arithmetic on bytes is many times faster than NumPy's with a single number.
-        return cv2.convertScaleAbs(cv2.max(values, 0), alpha=255 / self.certain), valid
+        positive = values if values.dtype == np.uint8 else np.maximum(values, 0)
+        return cv2.convertScaleAbs(positive, alpha=255 / self.certain), valid
 
     def read_values(self, raster: Raster, dataset: DatasetReader, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """The highest of the bands, on the file's own scale, and zero where there are no data."""
