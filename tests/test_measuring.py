@@ -14,7 +14,8 @@ from drawing import CORNER, MIDDLE, burn, disc, draw, fresh, layers, posed, resh
 from hedgemap import Masks, Survey
 from hedgemap.audit import drafts
 from hedgemap.classes import LineClass
-from hedgemap.geometry.lines.graph import straight
+from hedgemap.geometry.lines.cutting import cut_into_units
+from hedgemap.geometry.lines.graph import Graph, straight
 from hedgemap.geopackage.originals import keep_originals
 from hedgemap.geopackage.schema import LAYERS
 from hedgemap.grid import Grid
@@ -237,3 +238,12 @@ def test_a_sure_line_brings_out_faint_canopy_only_in_a_picture_and_leaves_a_gate
     # Beside a plain hedge, what is faint is only its blurred edge.
     expected[18:22, :14] = woody[18:22, :14] > 127
     assert np.array_equal(land.woody > 127, expected)
+
+
+def test_a_line_that_ends_on_the_corner_of_another_is_cut_with_it():
+    graph = Graph()
+    graph.add(straight(-60, 0) + straight(0, 60j))
+    graph.add(straight(0, 40 - 40j))
+    cut_into_units(graph, Graph(), [], 20)
+    assert [graph.degree(node) for node in graph.nodes(2)] == [3]
+    assert sorted(path.length_m for path in graph.paths) == pytest.approx([56.6, 60, 60], abs=0.1)

@@ -20,9 +20,11 @@ def cut_into_units(graph: Graph, walls: Graph, natures: Sequence[Lookup], least_
     """`natures` are masks, such as that of gardens, whose edges end a line. No piece is under `least_m`."""
     least_steps = round((least_m + 2 * BAND_M) / STEP_M)
     crossings = _WallCrossings(walls)
+    unsettled: list[complex] = []
     for path in list(graph.paths):
         if graph.at[path.start] == [path, path]:
             path = _from_its_sharpest_corner(graph, path)
+            unsettled.append(path.start)
         corners = _corners(path.places)
         changes = (
             np.flatnonzero(np.diff(ndimage.median_filter(mask.at(path.places), 2 * least_steps + 1)))
@@ -33,8 +35,10 @@ def cut_into_units(graph: Graph, walls: Graph, natures: Sequence[Lookup], least_
             if np.abs(np.subtract(cuts, index)).min() >= least_steps:
                 cuts.append(index)
         graph.cut(path, cuts)
-        for index in np.intersect1d(corners, cuts):
-            settle_node(graph, complex(path.places[index]))
+        unsettled += path.places[np.intersect1d(corners, cuts)].tolist()
+    # Only now, since settling replaces every path at a node, and another line may end on a corner.
+    for node in unsettled:
+        settle_node(graph, node)
 
 
 def _turns_deg(places: np.ndarray, near: int, far: int) -> np.ndarray:
@@ -58,9 +62,7 @@ def _from_its_sharpest_corner(graph: Graph, ring: Path) -> Path:
     count = len(ring.places) - 1
     first = int(_turns_deg(np.tile(ring.places[1:], 3), 0, _SIDE_STEPS // 2)[count - 1 : 2 * count - 1].argmax())
     graph.remove(ring)
-    turned = graph.add(ring[first:] + ring[: first + 1])
-    settle_node(graph, turned.start)
-    return next(reversed(graph.paths))
+    return graph.add(ring[first:] + ring[: first + 1])
 
 
 class _WallCrossings:
