@@ -16,13 +16,11 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from time import monotonic, sleep
-from typing import Any, TypeVar
+from typing import Any
 
 from hedgemap.errors import HedgemapError
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
-R = TypeVar("R")
 Stamp = tuple[int, ...]
 """A file's size, and a number that changes when it does. Empty if there is no such file."""
 SCHEMES = {"s3": ("s3fs", "vsis3"), "gs": ("gcsfs", "vsigs"), "az": ("adlfs", "vsiaz")}
@@ -49,7 +47,7 @@ class ObjectPath:
 
     __fspath__ = __repr__ = __str__
 
-    def __truediv__(self, name: str | PurePosixPath) -> "ObjectPath":
+    def __truediv__(self, name: str | PurePosixPath) -> ObjectPath:
         return replace(self, key=self.key / name)
 
     @property
@@ -66,20 +64,20 @@ class ObjectPath:
         return PurePosixPath(self.name).suffix
 
     @property
-    def parent(self) -> "ObjectPath":
+    def parent(self) -> ObjectPath:
         return replace(self, key=self.key.parent) if self.name else self
 
     @property
     def for_gdal(self) -> str:
         return f"/{SCHEMES[self.scheme][1]}/{self.key}"
 
-    def with_name(self, name: str) -> "ObjectPath":
+    def with_name(self, name: str) -> ObjectPath:
         return self.parent / name
 
-    def with_stem(self, stem: str) -> "ObjectPath":
+    def with_stem(self, stem: str) -> ObjectPath:
         return self.with_name(stem + self.suffix)
 
-    def absolute(self) -> "ObjectPath":
+    def absolute(self) -> ObjectPath:
         return self
 
     def stamp(self) -> Stamp:
@@ -95,7 +93,7 @@ class ObjectPath:
     def is_dir(self) -> bool:
         return self._about().get("type") == "directory"
 
-    def files(self, beginning: str = "") -> dict["ObjectPath", Stamp]:
+    def files(self, beginning: str = "") -> dict[ObjectPath, Stamp]:
         """Every object beneath it, or those whose paths from here have a `beginning`, from one listing."""
         try:
             found = self._ask(lambda store, key: store.find(key, prefix=beginning, detail=True))
@@ -104,7 +102,7 @@ class ObjectPath:
         keys = [key for key in found if key.startswith(f"{self.key}/{beginning}") and not key.endswith("/")]
         return {replace(self, key=PurePosixPath(key)): _stamp(found[key]) for key in keys}
 
-    def namesakes(self) -> dict["ObjectPath", Stamp]:
+    def namesakes(self) -> dict[ObjectPath, Stamp]:
         """Itself, and the objects beside it whose names differ only in their endings."""
         found = self.parent.files(self.stem + "." * bool(self.suffix))
         return {one: stamp for one, stamp in found.items() if one.parent == self.parent}
@@ -119,7 +117,7 @@ class ObjectPath:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._ask(lambda store, key: store.get_file(key, str(path)))
 
-    def copy_from(self, source: "Path | ObjectPath") -> None:
+    def copy_from(self, source: Path | ObjectPath) -> None:
         """The object appears whole or not at all. Within one store, nothing passes through this machine."""
         if isinstance(source, Path):
             self._ask(lambda store, key: store.put_file(str(source), key))
@@ -143,7 +141,7 @@ class ObjectPath:
         except FileNotFoundError:
             return {}
 
-    def _ask(self, request: Callable[[Any, str], T]) -> T:
+    def _ask[T](self, request: Callable[[Any, str], T]) -> T:
         store = _filesystem(self.scheme)
         deadline = monotonic() + PATIENCE_S
         wait_s = _FIRST_WAIT_S
@@ -188,7 +186,7 @@ def _downloaded(root: ObjectPath, files: tuple[tuple[ObjectPath, Stamp], ...]) -
     return Download(root, dict(files))
 
 
-def in_parallel(request: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def in_parallel[T, R](request: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """For work that waits on a network. After a failure, no more is begun."""
     pool = ThreadPoolExecutor(AT_ONCE)
     try:

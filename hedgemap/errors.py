@@ -26,7 +26,7 @@ class Message(str):
 
     template: str
 
-    def __new__(cls, template: str) -> "Message":
+    def __new__(cls, template: str) -> Message:
         message = super().__new__(cls, _spelt(template, _in_python))
         message.template = template
         return message

@@ -68,7 +68,7 @@ class Grid:
         """The x of each column and the y of each row."""
         return self.to_map(np.arange(self.width) + 0.5, np.arange(self.height) + 0.5)
 
-    def covering(self, bounds: Bounds) -> "Grid":
+    def covering(self, bounds: Bounds) -> Grid:
         """The least window on this lattice that holds the bounds."""
         west, south, east, north = bounds
         (x, y), size = self.origin, self.pixel_m
@@ -76,25 +76,25 @@ class Grid:
         right, bottom = (math.ceil(edge / size - _SLACK) for edge in (east - x, y - south))
         return replace(self, column=column, row=row, width=right - column, height=bottom - row)
 
-    def padded(self, metres: float) -> "Grid":
+    def padded(self, metres: float) -> Grid:
         """With a halo, or trimmed if `metres` is negative."""
         pixels = math.ceil(metres / self.pixel_m - _SLACK)
         return self.window(-pixels, -pixels, self.width + 2 * pixels, self.height + 2 * pixels)
 
-    def window(self, column: int, row: int, width: int, height: int) -> "Grid":
+    def window(self, column: int, row: int, width: int, height: int) -> Grid:
         return replace(self, column=self.column + column, row=self.row + row, width=width, height=height)
 
-    def at(self, pixel_m: float) -> "Grid":
+    def at(self, pixel_m: float) -> Grid:
         """The same ground on a lattice anchored at the CRS's origin."""
         return Grid(self.crs, pixel_m).covering(self.bounds)
 
-    def __and__(self, other: "Grid") -> "Grid":
+    def __and__(self, other: Grid) -> Grid:
         column, row = max(self.column, other.column), max(self.row, other.row)
         right = min(self.column + self.width, other.column + other.width)
         bottom = min(self.row + self.height, other.row + other.height)
         return replace(self, column=column, row=row, width=max(right - column, 0), height=max(bottom - row, 0))
 
-    def within(self, outer: "Grid") -> tuple[slice, slice]:
+    def within(self, outer: Grid) -> tuple[slice, slice]:
         """Where this window lies in an array on `outer`."""
         row, column = self.row - outer.row, self.column - outer.column
         return slice(row, row + self.height), slice(column, column + self.width)
@@ -106,13 +106,13 @@ class Grid:
             met[(self.covering(bounds) & self).within(self)] = True
         return met
 
-    def blocks(self, side: int) -> Iterator["Grid"]:
+    def blocks(self, side: int) -> Iterator[Grid]:
         """The lattice's own blocks of `side` pixels that this window meets, whole."""
         for row in range(self.row // side * side, self.row + self.height, side):
             for column in range(self.column // side * side, self.column + self.width, side):
                 yield replace(self, column=column, row=row, width=side, height=side)
 
-    def tiles(self, side: int) -> Iterator["Grid"]:
+    def tiles(self, side: int) -> Iterator[Grid]:
         """This window cut evenly into tiles of at most `side` pixels."""
         rows, columns = (np.linspace(0, size, -(-size // side) + 1).round().astype(int) for size in self.shape)
         for row, height in zip(rows.tolist(), np.diff(rows).tolist(), strict=False):

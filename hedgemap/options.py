@@ -146,10 +146,10 @@ class Options:
     exclude: PathLike | None = None
     crs: str | None = None
     input_crs: str | None = None
-    settings: "PathLike | Settings | None" = None
+    settings: PathLike | Settings | None = None
     tile_size: float | None = None
     workers: int | None = None
-    scheduler: "str | Client | None" = None
+    scheduler: str | Client | None = None
     work: PathLike | None = None
     overwrite: bool = False
     skip_unreadable: bool = False

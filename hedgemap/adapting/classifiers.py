@@ -96,7 +96,7 @@ class ResidualAdapter(ClassifierMixin, BaseEstimator):
     def __init__(self, width: int, penalty: float = 1.0) -> None:
         self.width, self.penalty = width, penalty
 
-    def fit(self, rows: np.ndarray, codes: np.ndarray) -> "ResidualAdapter":
+    def fit(self, rows: np.ndarray, codes: np.ndarray) -> ResidualAdapter:
         self.classes_, index = np.unique(codes, return_inverse=True)
         inputs, start = split_rows(self._of_known_classes(rows), self.width)
         truth = np.eye(len(self.classes_))[index]

@@ -44,7 +44,7 @@ class Pixels:
     proposed: np.ndarray
     """Whether `learn` asked for its label, so that nobody chose it for its class."""
 
-    def __getitem__(self, rows: np.ndarray) -> "Pixels":
+    def __getitem__(self, rows: np.ndarray) -> Pixels:
         return Pixels(*(values[rows] for values in vars(self).values()))
 
     @property
@@ -55,7 +55,7 @@ class Pixels:
         """How surely each shows what is to be classed. The ground under canopy does not show."""
         return network_odds(self.features, "woody", 0)[:, 0] if target == GROUND else np.ones(len(self.xy), np.float32)
 
-    def sites(self, land: "Pixels", groups: list[str]) -> Sites:
+    def sites(self, land: Pixels, groups: list[str]) -> Sites:
         """The pixels as kriging sites, with some groups of features scaled by their spread here and over the land."""
         both = np.vstack([self.features, land.features[:: max(len(land.xy) // len(self.xy), 1)]])
         scale, used = np.zeros(both.shape[1], np.float32), features.columns_of(*groups)

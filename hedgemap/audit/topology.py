@@ -83,7 +83,7 @@ def _count_connections(target: Inventory, rows: pd.DataFrame) -> None:
     ending, degree = np.zeros((2, len(ends)), int)
     ending[end] = nodes.kind.iloc[node].map(Ending.__members__).fillna(0)
     degree[end] = nodes.degree.iloc[node].fillna(1)
-    fields = map(topology.end_fields, ending.reshape(-1, 2), degree.reshape(-1, 2))
+    fields = map(topology.end_fields, ending.reshape(-1, 2), degree.reshape(-1, 2), strict=True)
     put_rows(target.path, target.schema["hedgerows"], pd.DataFrame(fields, rows.index))
 
 

@@ -38,7 +38,7 @@ class _Survey:
     woody: pd.DataFrame
 
     @classmethod
-    def read(cls, source: Inventory, grid: Grid) -> "_Survey":
+    def read(cls, source: Inventory, grid: Grid) -> _Survey:
         lines = source.read("hedgerows", ["feature_id", "height_m", *STANDING_FIELDS], grid.bounds)
         lines = lines.assign(apart=set_apart(lines))
         samples = LineSamples(lines.geometry.to_numpy())

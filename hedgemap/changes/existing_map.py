@@ -44,7 +44,7 @@ class ExistingMap:
     @classmethod
     def read(
         cls, path: PathLike, id_field: str | None, aoi: PathLike | None, new: Inventory, assumed_crs: str | None
-    ) -> "ExistingMap":
+    ) -> ExistingMap:
         frame, name = read_shapes(path, "old", new.crs, assumed_crs, "lines"), Path(path).name
         frame = frame[~frame.is_empty]
         if frame.empty or (shapely.get_dimensions(frame.geometry.values) != 1).any():

@@ -100,7 +100,7 @@ def plan(
     say(f"Wrote {output}")
 
 
-def _show_first(rows: "DataFrame") -> None:
+def _show_first(rows: DataFrame) -> None:
     from hedgemap.cli.display import say_how_many_more, show_table, whole_metres
 
     show_table(whole_metres(rows.head(_ROWS_SHOWN)))

@@ -70,7 +70,7 @@ def _point(text: str) -> tuple[float, float]:
     return latitude, longitude
 
 
-def _announce(found: "Fetched") -> None:
+def _announce(found: Fetched) -> None:
     from hedgemap.cli.display import number, say
 
     megabytes = sum(offer.megabytes for offer in found.offers)

@@ -43,16 +43,16 @@ def inspect(
         raise typer.Exit(1)
 
 
-def _warnings(found: "Inspection") -> list[str]:
+def _warnings(found: Inspection) -> list[str]:
     return [warning.spelt(o.spelling) for warning in found.warnings]
 
 
-def _as_json(found: "Inspection") -> str:
+def _as_json(found: Inspection) -> str:
     sources = [{"option": o.spelling(source.role)} | asdict(source) for source in found.sources]
     return json.dumps(asdict(found) | {"sources": sources, "warnings": _warnings(found)}, indent=2)
 
 
-def _as_text(found: "Inspection") -> str:
+def _as_text(found: Inspection) -> str:
     sections = {}
     for source in found.sources:
         names = ", ".join(source.files[:_NAMES_SHOWN]) + ", ..." * (len(source.files) > _NAMES_SHOWN)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -12,7 +12,6 @@ from typer import Argument, Option
 from hedgemap.errors import Message
 from hedgemap.options import Options
 
-T = TypeVar("T")
 _SHORTER = {"feature_groups": "--features", "fetched": "--survey", "old": "OLD", "output": "-o"}
 
 
@@ -72,7 +71,7 @@ def running(context: typer.Context) -> Iterator[Options]:
         yield gather(Options, context, progress=progress)
 
 
-def gather(kind: type[T], context: typer.Context, **more: Any) -> T:
+def gather[T](kind: type[T], context: typer.Context, **more: Any) -> T:
     """Fill a dataclass from the command's options of the same names."""
     names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
     return kind(

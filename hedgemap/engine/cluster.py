@@ -58,7 +58,7 @@ class Cluster:
         if scheduler:
             try:
                 self.client = stack.enter_context(Client(scheduler, timeout=_CONNECT_S, set_as_default=False))
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 raise InputError(f"No Dask scheduler answers at {scheduler}. Check {parameter('scheduler')}.") from None
             return
         stack.enter_context(dask.config.set({f"distributed.{key}": value for key, value in _QUIET.items()}))
@@ -97,7 +97,7 @@ class Cluster:
             raise HedgemapError(
                 f"Workers keep dying on one tile. If memory is short, lower {parameter('workers')}."
             ) from None
-        except (FutureCancelledError, ClosedClientError):
+        except FutureCancelledError, ClosedClientError:
             raise HedgemapError(_SCHEDULER_GONE) from None
         finally:
             if self.client.status == "running":

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 from uuid import uuid4
 
 from hedgemap.engine.tasks import Engine
@@ -27,7 +26,6 @@ from hedgemap.settings import Settings, load_settings
 from hedgemap.sources.catalogue import Catalogue
 from hedgemap.sources.delivery import Delivery
 
-T = TypeVar("T")
 _LEAST_TILE_M = 16
 
 
@@ -54,7 +52,7 @@ class Job:
         """The same for an output that is a folder, which workers write."""
         return self.shared / output.name
 
-    def carry_out(self, open_inputs: Callable[[Catalogue], Delivery], stages: Callable[[Delivery], T]) -> T:
+    def carry_out[T](self, open_inputs: Callable[[Catalogue], Delivery], stages: Callable[[Delivery], T]) -> T:
         def attempt() -> T:
             delivery = open_inputs(self.catalogue)
             self.engine.allow_threads(delivery.is_local)

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import count
 from operator import call
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol
 
 from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
@@ -20,7 +20,6 @@ from hedgemap.paths import Location
 if TYPE_CHECKING:
     from hedgemap.engine.cluster import Cluster
 
-T = TypeVar("T")
 _CLUSTER_START_S = 2.0
 _SERIAL_SHARE = 0.15
 """How much of a task is Python's own work, which threads cannot share."""
@@ -103,7 +102,7 @@ class Engine(ExitStack):
         return results
 
     @cached_property
-    def _cluster(self) -> "Cluster":
+    def _cluster(self) -> Cluster:
         from hedgemap.engine.cluster import Cluster  # slow to import
 
         workers, seats = self.options.workers or default_workers(), [] if self.options.scheduler else self._gpu_seats()
@@ -117,7 +116,7 @@ def default_workers() -> int:
     return max(min(CPU_COUNT, int(memory_limit() / _WORKER_BYTES) - 1), 1)
 
 
-def in_threads(work: Callable[[T], None], items: Iterable[T], threads: int = CPU_COUNT) -> Iterator[None]:
+def in_threads[T](work: Callable[[T], None], items: Iterable[T], threads: int = CPU_COUNT) -> Iterator[None]:
     """Yields as each item is done, in order. After a failure, no more are begun."""
     pool = ThreadPoolExecutor(threads)
     try:

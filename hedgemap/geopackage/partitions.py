@@ -66,7 +66,7 @@ def _manifest(path: Location, _: Stamp) -> Manifest:
     """Each task of `change` opens both its inventories anew."""
     try:
         return Manifest(**json.loads(path.read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
+    except FileNotFoundError, ValueError, TypeError:
         raise InputError(
             f"{path.parent} is not a hedgemap inventory: it has no readable {MANIFEST}. "
             "Give one made by map or vectorise."
@@ -119,7 +119,7 @@ class Partitions:
 
 
 @contextmanager
-def _opened(path: Location) -> Iterator["parquet.ParquetFile"]:
+def _opened(path: Location) -> Iterator[parquet.ParquetFile]:
     from pyarrow import parquet  # not every run needs it
 
     damaged = InputError(f"{path} is missing or damaged. Restore it, or make the inventory again.")
@@ -128,11 +128,11 @@ def _opened(path: Location) -> Iterator["parquet.ParquetFile"]:
     with File(str(path), stamp=version).open() as stream:
         try:
             yield parquet.ParquetFile(stream, pre_buffer=False)
-        except (pa.ArrowInvalid, OSError):
+        except pa.ArrowInvalid, OSError:
             raise damaged from None
 
 
-def _bounds(group: "parquet.RowGroupMetaData") -> list[float]:
+def _bounds(group: parquet.RowGroupMetaData) -> list[float]:
     """The boxes are the last columns."""
     west, south, east, north = (group.column(group.num_columns - 4 + edge).statistics for edge in range(4))
     return [west.min, south.min, east.max, north.max]

@@ -86,7 +86,7 @@ class Inventory:
             self.stored = Partitions(path) if path.is_dir() else _GeoPackage(path)
             self.provenance = self.stored.provenance
             version, command = int(self.provenance["schema_version"]), self.provenance["command"]
-        except (DataSourceError, DataLayerError, KeyError, ValueError):
+        except DataSourceError, DataLayerError, KeyError, ValueError:
             raise InputError(f"{path} is not a hedgemap inventory. Give one made by map or vectorise.") from None
         self.path = self.stored.path if isinstance(self.stored, _GeoPackage) else Path(path)
         """The file that SQLite opens, which for an object is a copy. Of a folder it is only the name."""

@@ -51,7 +51,7 @@ class FoundLines:
 
     blocks: dict[Grid, tuple[Grid, Result]]
 
-    def near(self, grid: Grid) -> "FoundLines":
+    def near(self, grid: Grid) -> FoundLines:
         nearby = grid.at(LINE_PIXEL_M).blocks(BLOCK_PIXELS)
         return replace(self, blocks={block: self.blocks[block] for block in nearby if block in self.blocks})
 

@@ -31,7 +31,7 @@ class Segmentation:
     unmapped_layers = ()
     pixel_m = PIXEL_M
 
-    def near(self, grid: Grid) -> "Segmentation":
+    def near(self, grid: Grid) -> Segmentation:
         nearby = grid.at(PIXEL_M).padded(FADE_M).blocks(self.block_pixels)
         return replace(
             self, blocks={b: self.blocks[b] for b in nearby if b in self.blocks}, heights=self.heights.near(grid)
@@ -111,7 +111,7 @@ class GivenMasks:
     def unmapped_layers(self) -> tuple[str, ...]:
         return ("ground", "buildings") if self.wall else ("ground", "buildings", "walls")
 
-    def near(self, grid: Grid) -> "GivenMasks":
+    def near(self, grid: Grid) -> GivenMasks:
         return replace(self, woody=self.woody.near(grid), wall=self.wall.near(grid), heights=self.heights.near(grid))
 
     def read_woody(self, grid: Grid) -> np.ndarray:

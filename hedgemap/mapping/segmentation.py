@@ -93,7 +93,7 @@ class BlockInputs:
     model: Model
 
     @classmethod
-    def at(cls, block: Grid, delivery: Delivery, heights: Heights, model: Model) -> "BlockInputs":
+    def at(cls, block: Grid, delivery: Delivery, heights: Heights, model: Model) -> BlockInputs:
         reach = block.padded(FADE_M + inputs.HALO_M)
         return cls(block, delivery.imagery.near(reach), heights.near(reach), model)
 

@@ -107,7 +107,7 @@ def crossings(lines: Sequence[np.ndarray]) -> list[Meeting]:
     xy, pair = shapely.get_coordinates(shapely.intersection(shapes[first], shapes[second]), return_index=True)
     places = xy @ np.array([1, 1j])
     new = ~np.isin(places, ends_of(lines))
-    return list(map(Meeting, first[pair[new]].tolist(), second[pair[new]].tolist(), places[new].tolist()))
+    return list(map(Meeting, first[pair[new]].tolist(), second[pair[new]].tolist(), places[new].tolist(), strict=True))
 
 
 def abutments(lines: Sequence[np.ndarray]) -> list[Meeting]:
@@ -115,7 +115,7 @@ def abutments(lines: Sequence[np.ndarray]) -> list[Meeting]:
     ends = ends_of(lines)
     end, line = shapely.STRtree(as_shapes(lines)).query(shapely.points(as_xy(ends)), "dwithin", TOUCHES_M)
     apart = end // 2 != line
-    return list(map(Meeting, (end[apart] // 2).tolist(), line[apart].tolist(), ends[end[apart]].tolist()))
+    return list(map(Meeting, (end[apart] // 2).tolist(), line[apart].tolist(), ends[end[apart]].tolist(), strict=True))
 
 
 def cut_at(paths: Sequence[Path], meetings: Sequence[Meeting]) -> list[list[Path]]:

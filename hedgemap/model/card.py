@@ -44,7 +44,7 @@ def read_card(path: Path) -> dict[str, Any]:
         raise InputError(
             f"The model {path} does not exist. Check the path, or leave {parameter('model')} out."
         ) from None
-    except (SafetensorError, OSError, KeyError, TypeError, ValueError):
+    except SafetensorError, OSError, KeyError, TypeError, ValueError:
         raise InputError(
             f"{path} is not a hedgemap model. Give {parameter('model')} a .safetensors file made by hedgemap."
         ) from None
@@ -69,7 +69,7 @@ def read_weights(path: Path, network: Network) -> dict[str, np.ndarray]:
         with safe_open(line_network_file(path) if network is Network.lines else path, "numpy") as tensors:
             names = [name for name in tensors.keys() if name.startswith(network) and not name.startswith(others)]  # noqa: SIM118
             return {name.removeprefix(network): tensors.get_tensor(name) for name in names}
-    except (TypeError, SafetensorError):
+    except TypeError, SafetensorError:
         raise misfit(path) from None
 
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,8 +13,6 @@ from torch import nn
 from hedgemap.model.card import FAMILIAR_TENSOR, FORMAT, METADATA_KEY, Network, misfit, read_card, read_weights
 from hedgemap.model.line_network import LineNetwork
 from hedgemap.model.network import Architecture, Segmenter
-
-Module = TypeVar("Module", bound=nn.Module)
 
 
 def save_checkpoint(cover: Segmenter, lines: LineNetwork, path: Path, credits: list[str], familiar: np.ndarray) -> None:
@@ -42,12 +39,12 @@ def load_network(path: Path, network: Network) -> Segmenter | LineNetwork:
     return load_checkpoint(path) if network is Network.cover else load_line_network(path)
 
 
-def _load(build: Callable[[], Module], path: Path, network: Network) -> Module:
+def _load[Module: nn.Module](build: Callable[[], Module], path: Path, network: Network) -> Module:
     try:
         with torch.device("meta"):
             module = build()
         weights = read_weights(path, network)
         module.load_state_dict({name: torch.from_numpy(weights[name]) for name in module.state_dict()}, assign=True)
-    except (KeyError, TypeError, RuntimeError):
+    except KeyError, TypeError, RuntimeError:
         raise misfit(path) from None
     return module.float()

@@ -69,7 +69,7 @@ class View:
     """Whether its pixels are the example's own, so that nothing is blurred."""
 
     @classmethod
-    def around(cls, spot: np.ndarray, shape: tuple[int, ...], side: int, rng: Generator) -> "View":
+    def around(cls, spot: np.ndarray, shape: tuple[int, ...], side: int, rng: Generator) -> View:
         square = rng.random() < 0.45
         angle = rng.integers(4) * np.pi / 2 if square else rng.uniform(0, 2 * np.pi)
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * [1, rng.choice([1, -1])]

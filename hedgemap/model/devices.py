@@ -32,7 +32,7 @@ def choose_device(name: str) -> str:
         return "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else CPU
     try:
         torch.empty(0, device=name)
-    except (RuntimeError, AssertionError):
+    except RuntimeError, AssertionError:
         raise InputError(
             f"{parameter('device', name)} is not available here. Use {parameter('device', CPU)}, or leave it out."
         ) from None

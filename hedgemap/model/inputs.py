@@ -36,7 +36,7 @@ class Observation:
     height: np.ndarray
     relief: np.ndarray
 
-    def window(self, row: int, column: int) -> "Observation":
+    def window(self, row: int, column: int) -> Observation:
         def cut(array: np.ndarray, scale: int = 1) -> np.ndarray:
             return array[row * scale :, column * scale :][: WINDOW_PIXELS * scale, : WINDOW_PIXELS * scale]
 

@@ -28,7 +28,7 @@ class LineObservation:
     from_masks: bool = False
     """Whether the cover is a user's own, and not the cover network's."""
 
-    def part(self, window: tuple[slice, slice]) -> "LineObservation":
+    def part(self, window: tuple[slice, slice]) -> LineObservation:
         arrays = {name: values[window] for name, values in vars(self).items() if isinstance(values, np.ndarray)}
         return replace(self, **arrays)  # type: ignore[arg-type]
 

@@ -109,7 +109,7 @@ def pretrained_segmenter(encoder: str, depth: int, seed: int = 0) -> Segmenter:
     torch.manual_seed(seed)
     try:
         return Segmenter(Architecture(encoder, depth), pretrained=True)
-    except (TypeError, AssertionError):
+    except TypeError, AssertionError:
         raise InputError(f"{encoder} is not a plain ViT. Name one such as {Architecture.encoder}.") from None
     except (OSError, RuntimeError) as error:
         raise InputError(

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -23,7 +22,6 @@ from hedgemap.model.torch_runner import fastest_dtype
 Mixture = Sequence[tuple[float, Pool]]
 """Pools of examples, each with its share of the chips."""
 LineMixture = Sequence[tuple[float, LinePool]]
-T = TypeVar("T")
 _PRETRAINED = ("blocks.", "patches.", "positions", "encoder.")
 
 
@@ -51,7 +49,7 @@ class Schedule:
 class Trainer:
     """Trains a network in place. Each step depends only on the seed, its number and the steps before."""
 
-    def __init__(self, network: nn.Module, batches: "CoverBatches | LineBatches", device: str = "auto") -> None:
+    def __init__(self, network: nn.Module, batches: CoverBatches | LineBatches, device: str = "auto") -> None:
         self.device, self.batches = torch.device(choose_device(device)), batches
         self.schedule = schedule = batches.schedule
         self.network = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -146,7 +144,7 @@ class LineBatches(Dataset):
         return default_collate([cut_line_chip(pool, side, rng) for pool in _in_shares(self.mixture, count, rng)])
 
 
-def _in_shares(mixture: Sequence[tuple[float, T]], count: int, rng: np.random.Generator) -> list[T]:
+def _in_shares[T](mixture: Sequence[tuple[float, T]], count: int, rng: np.random.Generator) -> list[T]:
     """A pool for each chip, with every pool in about its share."""
     shares = np.cumsum([share for share, _ in mixture])
     chosen = np.searchsorted(shares, (np.arange(count) + rng.random()) / count * shares[-1])

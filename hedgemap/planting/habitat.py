@@ -25,7 +25,7 @@ class Habitat:
     """Those that break a hedgerow: `hedgerow_id` and `geometry`."""
 
     @classmethod
-    def read(cls, source: Inventory) -> "Habitat":
+    def read(cls, source: Inventory) -> Habitat:
         hedgerows = counted_hedgerows(source, ["feature_id", "width_m"]).reset_index(drop=True)
         gaps = source.read("gaps", ["hedgerow_id"])
         gaps = gaps[

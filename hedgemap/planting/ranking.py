@@ -78,7 +78,7 @@ def _chains(areas: list[float], links: list[Scheme], longest_m: float) -> list[S
     return chains
 
 
-def _within_budget(areas: list[float], links: list[Scheme], schemes: list[Scheme], budget_m: float) -> "_Planting":
+def _within_budget(areas: list[float], links: list[Scheme], schemes: list[Scheme], budget_m: float) -> _Planting:
     """Taking the best for each metre can leave no room for one long scheme that is worth more, so both are tried."""
     affordable = [scheme for scheme in schemes if scheme.length_m <= budget_m]
     trials = [_Planting(areas, links), _Planting(areas, links)]

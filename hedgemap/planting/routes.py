@@ -28,7 +28,7 @@ class Site:
     barriers: np.ndarray
 
     @classmethod
-    def of(cls, habitat: Habitat, bounds: Bounds, barriers: np.ndarray) -> "Site":
+    def of(cls, habitat: Habitat, bounds: Bounds, barriers: np.ndarray) -> Site:
         near = np.sort(habitat.tree.query(shapely.box(*bounds)))
         xy, owner = _vertices(habitat.tree.geometries[near], bounds)
         return cls(bounds, xy, near[owner], habitat.groups[near[owner]], barriers)

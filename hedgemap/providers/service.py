@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from time import monotonic, sleep
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from hedgemap.errors import HedgemapError
@@ -13,7 +13,6 @@ from hedgemap.providers.entries import Source
 from hedgemap.sources import web
 from hedgemap.sources.files import File
 
-T = TypeVar("T")
 Query = Mapping[str, object]
 _OGC_EXCEPTION = re.compile(r"<(?:\w+:)?(?:ExceptionText|ServiceException)(?:\s[^>]*)?>(?:\s*<!\[CDATA\[)?([^<]*)")
 _LONGEST_EXCUSE = 300
@@ -37,7 +36,7 @@ class Service:
     def error(self, cause: object) -> ServiceError:
         return ServiceError(f"{self.source.title} {str(cause).rstrip('.')}.")
 
-    def ask(self, url: str, query: Query, parse: Callable[[bytes], T], posted: object = None) -> T:
+    def ask[T](self, url: str, query: Query, parse: Callable[[bytes], T], posted: object = None) -> T:
         """A reply as `parse` reads it. If that raises `web.Passing`, as for a gateway's error page, it is retried."""
         source = self.source
 

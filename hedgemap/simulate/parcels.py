@@ -68,7 +68,7 @@ def _houses(scene: Scene, outline: Polygon, rng: Generator) -> None:
         drive_x, drive_y = np.array([x, y]) + rng.uniform(-8, 8, 2)
         scene.cover(_rectangle(drive_x, drive_y, 14, rng.uniform(3, 7), degrees + 90), "paving", Ground.sealed)
         park_vehicle(scene, drive_x, drive_y, degrees + 90, rng)
-        eaves_m, pitch = rng.uniform(2.4, 6), rng.choice([0, 0.35, 0.5, 0.7, 0.85, 1.1])
+        eaves_m, pitch = rng.uniform(2.4, 6), float(rng.choice([0, 0.35, 0.5, 0.7, 0.85, 1.1]))
         material = f"roof {rng.integers(1 << 30)}"
         _build(scene, x, y, (length_m, width_m, eaves_m), degrees, pitch, material, hipped=rng.random() < 0.4)
         for dx, dy in rng.uniform(-5, 5, (rng.integers(3), 2)):
@@ -94,7 +94,7 @@ def _yard(scene: Scene, outline: Polygon, rng: Generator) -> None:
         park_vehicle(scene, x, y, degrees, rng)
     for x, y in _scatter(outline.buffer(-22), rng.integers(1, 4), rng):
         length_m, width_m = rng.uniform((25, 12), (100, 70))
-        pitch, eaves_m = rng.choice([0, 0.02, 0.2]), rng.uniform(3.5, 14)
+        pitch, eaves_m = float(rng.choice([0, 0.02, 0.2])), rng.uniform(3.5, 14)
         _build(scene, x, y, (length_m, width_m, eaves_m), degrees, pitch, "roof")
         for dx, dy in rng.uniform(-0.3, 0.3, (rng.integers(14), 2)) * min(length_m, width_m):
             plant = (rng.uniform(1, 9), rng.uniform(1, 4), eaves_m + rng.uniform(0.5, 3))
@@ -124,7 +124,7 @@ def _orchard(scene: Scene, outline: Polygon, rng: Generator) -> None:
 
 
 def _vineyard(scene: Scene, outline: Polygon, rng: Generator) -> None:
-    scene.cover(outline, rng.choice(["grass", "crop"]), Ground.farmland)
+    scene.cover(outline, str(rng.choice(["grass", "crop"])), Ground.farmland)
     _rows(scene, outline, rng.uniform(1.8, 3.2), rng.uniform(0.5, 0.9), "foliage", rng.uniform(1, 2))
 
 

@@ -38,7 +38,7 @@ class Scene:
     """What is to be painted beneath the canopy, in order, and with which material."""
 
     @classmethod
-    def blank(cls, shape: tuple[int, int]) -> "Scene":
+    def blank(cls, shape: tuple[int, int]) -> Scene:
         terrain, canopy, solid, thin = np.zeros((4, *shape), np.float32)
         wall, building = np.zeros((2, *shape), bool)
         return cls(terrain, canopy, solid, thin, np.zeros(shape, np.uint8), wall, building)

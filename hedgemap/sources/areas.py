@@ -27,7 +27,7 @@ class Region:
             land = polygonal(land.difference(self.excluded))
         return land
 
-    def with_outline(self) -> "Region":
+    def with_outline(self) -> Region:
         """Widened to hold the hedgerows on its outline. What is excluded stays so."""
         return Region(self.wanted and self.wanted.buffer(ON_OUTLINE_M), self.excluded)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar
+from typing import Any
 
 from hedgemap.buckets import in_parallel
 from hedgemap.errors import InputError, UnreadableFile, parameter
@@ -20,7 +20,6 @@ from hedgemap.sources.raster import NoPosition, Raster, no_crs_message, off_eart
 from hedgemap_lidar import LidarError, PointFile, StaleBounds, read_header
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 _PICTURES = (".jpg", ".jpeg", ".png")
 _FETCHED_AHEAD = 32
 
@@ -68,7 +67,7 @@ class Catalogue:
     def __post_init__(self) -> None:
         self.input_crs = self.input_crs and parse_crs(self.input_crs, "input_crs")
 
-    def attempt(self, work: Callable[[], T]) -> T:
+    def attempt[T](self, work: Callable[[], T]) -> T:
         """Do some work, and again without each file that proves to be broken, if that is allowed."""
         while True:
             try:
@@ -123,7 +122,7 @@ class Catalogue:
 
         return self._each(find_files(paths, POINT_SUFFIXES, given_as), given_as, read)
 
-    def _each(self, files: list[File], given_as: str, read: Callable[[File], T | None]) -> list[T]:
+    def _each[T](self, files: list[File], given_as: str, read: Callable[[File], T | None]) -> list[T]:
         headers = []
         for number, file in enumerate(files):
             if not number % _FETCHED_AHEAD:

@@ -99,7 +99,7 @@ class Delivery:
         roles = [Role.woody] if Role.woody in self.files else [name for name in self.files if name != Role.dtm]
         return np.concatenate([self.footprints[role] for role in roles])
 
-    def only(self, places: Sequence[shapely.Geometry] | np.ndarray) -> "Delivery":
+    def only(self, places: Sequence[shapely.Geometry] | np.ndarray) -> Delivery:
         """The same files, of which just some places are wanted."""
         return replace(self, region=Region(shapely.union_all(places)))
 

@@ -21,10 +21,10 @@ class Manifest:
     unsurveyed_ha: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, folder: Path) -> "Manifest":
+    def read(cls, folder: Path) -> Manifest:
         try:
             return cls(**json.loads((folder / MANIFEST_NAME).read_text(encoding="utf-8")))
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             raise InputError(f"{folder} has no readable {MANIFEST_NAME}. Give a folder that fetch made.") from None
 
     def write(self, folder: Path) -> None:

@@ -125,7 +125,7 @@ class File:
                 if faults:
                     raise self.web_error(faults[0]) from None
 
-    def web_error(self, fault: "WebError") -> HedgemapError:
+    def web_error(self, fault: WebError) -> HedgemapError:
         """Only a file that is not there can be left out. An outage must not become a hole in the map."""
         if isinstance(fault.__cause__, StorageError):
             return fault.__cause__
@@ -133,7 +133,7 @@ class File:
             return self.unreadable(str(fault))
         return InputError(f"{self.name} {fault}. Check the address and any token, and run this again to carry on.")
 
-    def _outermost(self, path: str | None, faults: list["WebError"]) -> IO[bytes]:
+    def _outermost(self, path: str | None, faults: list[WebError]) -> IO[bytes]:
         if not self.is_url:
             return Path(self.location).open("rb")
         from hedgemap.sources import web  # slow to import

@@ -41,11 +41,11 @@ class Heights:
     def has_coarse_terrain(self) -> bool:
         return any(map(self.is_coarse, self.terrain.sheets))
 
-    def near(self, grid: Grid) -> "Heights":
+    def near(self, grid: Grid) -> Heights:
         terrain = self.terrain.near(grid.padded(2 * HALO_M))
         return replace(self, height=self.height.near(grid), surface=self.surface.near(grid), terrain=terrain)
 
-    def with_each(self, change: Callable[[Sheet], Sheet]) -> "Heights":
+    def with_each(self, change: Callable[[Sheet], Sheet]) -> Heights:
         return Heights(*(replace(one, sheets=[change(sheet) for sheet in one.sheets]) for one in vars(self).values()))
 
     def is_coarse(self, terrain: Sheet) -> bool:

@@ -133,5 +133,5 @@ def _listing(file: File) -> list[str] | None:
     try:
         with file.open() as stream, ZipFile(stream) as archive:
             return archive.namelist()
-    except (BadZipFile, OSError, EOFError, RuntimeError, zlib.error, UnreadableFile):
+    except BadZipFile, OSError, EOFError, RuntimeError, zlib.error, UnreadableFile:
         return None

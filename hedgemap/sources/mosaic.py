@@ -76,7 +76,7 @@ class Mosaic:
     def _index(self) -> shapely.STRtree:
         return shapely.STRtree(self.footprints)
 
-    def near(self, grid: Grid) -> "Mosaic":
+    def near(self, grid: Grid) -> Mosaic:
         """Only the sheets that can affect a grid: small enough to send to a worker."""
         reach_m = 2 * max(grid.pixel_m, self._coarsest_m)
         return replace(self, sheets=[self.sheets[i] for i in np.sort(self._index.query(grid.padded(reach_m).box))])

@@ -143,7 +143,7 @@ def _sorted_by_rows(file: File) -> bytes:
             text = gzip.decompress(stream.read()) if file.suffix == ".gz" else stream.read()
         lines = [line for line in text.replace(b",", b" ").replace(b";", b" ").splitlines() if _NUMBER.match(line)]
         x, y = np.array([line.split()[:2] for line in lines], float).T
-    except (OSError, EOFError, ValueError, zlib.error, BadZipFile):
+    except OSError, EOFError, ValueError, zlib.error, BadZipFile:
         raise RasterioError from None
     return b"\n".join([b"X Y Z", *(lines[number] for number in np.lexsort((x, -y))), b""])
 

@@ -30,7 +30,7 @@ class Lattice:
     middle_x: float
 
     @classmethod
-    def of(cls, raster: Raster) -> "Lattice":
+    def of(cls, raster: Raster) -> Lattice:
         own = raster.transform
         column, row = (round(position + 0.25) for position in ~own @ (0, 0))
         x, y = own @ (column, row)
@@ -64,7 +64,7 @@ class Sampling:
     """And where the grid lies in the enlarged window."""
 
     @classmethod
-    def between(cls, lattice: Lattice, grid: Grid) -> "Sampling":
+    def between(cls, lattice: Lattice, grid: Grid) -> Sampling:
         shrink = max(int(grid.pixel_m / lattice.pixel_m + 0.05), 1)
         columns, rows = (
             np.rint((position / shrink - 0.5) * _SUBPIXELS) / _SUBPIXELS for position in _positions(lattice, grid)

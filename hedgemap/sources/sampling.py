@@ -2,17 +2,14 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TypeVar
 
 import numpy as np
 
 from hedgemap.sources.mosaic import Sheet
 from hedgemap.sources.raster import sample_windows
 
-T = TypeVar("T")
 
-
-def evenly_spaced(items: Sequence[T], most: int = 6) -> list[T]:
+def evenly_spaced[T](items: Sequence[T], most: int = 6) -> list[T]:
     """At most `most` of the items, evenly spread from first to last."""
     return [items[i] for i in np.linspace(0, len(items) - 1, min(most, len(items))).astype(int)]
 

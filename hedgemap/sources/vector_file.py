@@ -75,7 +75,7 @@ def _read_rows(path: str, given_as: str, wanted: str) -> geopandas.GeoDataFrame:
     try:
         layer = choices.get("layername") or _only_layer(location, name, given_as, wanted, bool(columns))
         frame = geopandas.read_file(location, layer=layer, where=choices.get("subset"), on_invalid="fix", **columns)
-    except (DataSourceError, DataLayerError, GEOSException, ValueError):
+    except DataSourceError, DataLayerError, GEOSException, ValueError:
         raise InputError(
             f"{path} cannot be read. Give {parameter(given_as)} a GeoPackage, Shapefile, GeoJSON or CSV file."
         ) from None

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from threading import Lock
 from time import sleep
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import requests
 from urllib3.exceptions import InvalidHeader
@@ -21,7 +21,6 @@ from urllib3.util import Retry
 from hedgemap.buckets import ObjectPath, Stamp, StorageError
 from hedgemap.paths import located
 
-T = TypeVar("T")
 TIMEOUT_S = 30
 ATTEMPTS, FIRST_WAIT_S, LONGEST_WAIT_S = 5, 0.5, 120
 CHANGED = "changed on the server during the run"
@@ -128,7 +127,7 @@ def _block(url: str, version: Stamp, start: int) -> _Reply:
     return reply
 
 
-def download(url: str, parse: Callable[[bytes], T], posted: object = None, passing: Collection[int] = PASSING) -> T:
+def download[T](url: str, parse: Callable[[bytes], T], posted: object = None, passing: Collection[int] = PASSING) -> T:
     """A whole reply, as read by `parse`, which may raise `Passing`. `posted` is sent as JSON."""
 
     def attempt() -> T:
@@ -158,7 +157,7 @@ def _from_store(stored: ObjectPath, start: int, version: Stamp) -> _Reply:
     return _Reply(version, io.BytesIO(body), False)
 
 
-def _retried(ask: Callable[[], T]) -> T:
+def _retried[T](ask: Callable[[], T]) -> T:
     for attempt in range(1, ATTEMPTS + 1):
         try:
             return ask()
@@ -172,7 +171,7 @@ def _retried(ask: Callable[[], T]) -> T:
 
 def _receive(
     url: str, headers: dict[str, str], posted: Any = None, passing: Collection[int] = PASSING
-) -> "tuple[requests.Response, tempfile.SpooledTemporaryFile[bytes]]":
+) -> tuple[requests.Response, tempfile.SpooledTemporaryFile[bytes]]:
     """One try. The body is left at its end."""
     method = "GET" if posted is None else "POST"
     try:

@@ -40,7 +40,7 @@ class Bins:
     marks: dict[Mark, np.ndarray]
     """How many points have each mark, if any were asked for."""
 
-    def over(self, earlier: "Bins", covered: np.ndarray) -> "Bins":
+    def over(self, earlier: Bins, covered: np.ndarray) -> Bins:
         """These pixels where they cover the land, and those of an earlier survey elsewhere."""
 
         def choose(later: np.ndarray, before: np.ndarray) -> np.ndarray:

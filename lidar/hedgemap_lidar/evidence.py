@@ -97,4 +97,4 @@ def _check_water(bins: Bins, terrain: np.ndarray, pixel_m: float) -> tuple[int, 
     classed = (bins.marks[Mark.water] > 0) & np.isfinite(terrain)
     level, side = np.where(classed, terrain, 0).astype(float), (round(_LEVEL_ACROSS_M / pixel_m) | 1,) * 2
     share, total, squares = (cv2.blur(values, side)[classed] for values in (classed.astype(float), level, level**2))
-    return np.sum(classed), np.sum(squares / share - (total / share) ** 2 < _RIPPLE_M**2)
+    return len(share), int(np.sum(squares / share - (total / share) ** 2 < _RIPPLE_M**2))

@@ -122,5 +122,5 @@ def _vertical_unit_m(crs: CRS | None, keys: dict[int, int]) -> float | None:
         return _unit_m(keys[_VERTICAL_UNIT_KEY])
     try:
         return float(CRS.from_epsg(keys[_VERTICAL_CRS_KEY]).axis_info[-1].unit_conversion_factor)
-    except (KeyError, CRSError):
+    except KeyError, CRSError:
         return None

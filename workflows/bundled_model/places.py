@@ -57,7 +57,7 @@ class Place:
         rows = geopandas.read_file(self.osm, layer=layer, bbox=self.grid.bounds)
         return self.burn((rows[rows.kind.isin(kinds)] if kinds else rows).geometry.to_numpy(), grown_m)
 
-    def north_of(self, northing: float) -> "Place":
+    def north_of(self, northing: float) -> Place:
         assert self.image is not None
         rows = 2 * int(self.grid.origin[1] - northing)
         return replace(self, grid=replace(self.grid, height=rows), image=self.image[: 2 * rows])

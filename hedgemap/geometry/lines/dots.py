@@ -35,7 +35,7 @@ class LineSamples:
     def _at(self, along_m: np.ndarray) -> np.ndarray:
         return np.interp(along_m, self._corner_m, self._corners) if len(along_m) else np.empty(0, complex)
 
-    def nearest(self, others: "LineSamples", reach_m: float, shift: complex = 0, parallel: bool = False) -> np.ndarray:
+    def nearest(self, others: LineSamples, reach_m: float, shift: complex = 0, parallel: bool = False) -> np.ndarray:
         """For each sample, the nearest of the others once they are shifted, or -1 if none is within reach."""
         if not (len(self) and len(others)):
             return np.full(len(self), -1)
@@ -54,7 +54,7 @@ class LineSamples:
         runs = self.runs(values)
         return np.bincount(runs, self.length_m)[runs]
 
-    def only(self, wanted: np.ndarray) -> "LineSamples":
+    def only(self, wanted: np.ndarray) -> LineSamples:
         """The stretches of line that some of the samples stand for."""
         return LineSamples(self.stretches(wanted, wanted)[0])
 

@@ -26,19 +26,19 @@ class Path:
         if self.length_m < 0:
             self.length_m = float(np.abs(self.places[1:] - self.places[:-1]).sum())
 
-    def leaving(self, node: complex) -> "Path":
+    def leaving(self, node: complex) -> Path:
         return self if self.start == node else self.reversed()
 
-    def reversed(self) -> "Path":
+    def reversed(self) -> Path:
         return Path(self.places[::-1], self.radii[::-1], self.length_m)
 
     def other(self, node: complex) -> complex:
         return self.end if self.start == node else self.start
 
-    def __getitem__(self, part: Any) -> "Path":
+    def __getitem__(self, part: Any) -> Path:
         return Path(self.places[part], self.radii[part])
 
-    def __add__(self, onward: "Path") -> "Path":
+    def __add__(self, onward: Path) -> Path:
         places, radii = np.concatenate([self.places, onward.places[1:]]), np.concatenate([self.radii, onward.radii[1:]])
         return Path(places, radii, self.length_m + onward.length_m)
 

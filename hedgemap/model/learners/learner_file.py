@@ -62,5 +62,5 @@ def load_learner(path: Path, digest: str) -> Learner:
 
     try:
         return built(read_card(path)[LEARNER_KEY])
-    except (KeyError, IndexError, TypeError, ValueError):
+    except KeyError, IndexError, TypeError, ValueError:
         raise InputError(f"The classifiers in {path} are damaged. Make it again with learn.") from None

@@ -22,7 +22,7 @@ class Mistakes:
     reach: float
 
     @classmethod
-    def among(cls, features: np.ndarray, network: np.ndarray, codes: np.ndarray, blocks: np.ndarray) -> "Mistakes":
+    def among(cls, features: np.ndarray, network: np.ndarray, codes: np.ndarray, blocks: np.ndarray) -> Mistakes:
         scale = balancing_scale(features)
         apart = np.sqrt(squared_distances(features * scale, features * scale))
         apart[(blocks[:, None] == blocks) | (codes[:, None] != codes)] = np.inf
