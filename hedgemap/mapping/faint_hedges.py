@@ -1,4 +1,4 @@
-"""Adds to the canopy the thin hedges that a picture alone shows too faintly for the cover network to be sure."""
+"""Lets lines follow the thin hedges that a picture alone shows too faintly for the cover network to outline."""
 
 from dataclasses import replace
 

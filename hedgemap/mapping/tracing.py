@@ -58,7 +58,7 @@ class DrawSquare:
         whole_metres = self.square.at(GROUND_PIXEL_M)
         window = whole_metres.padded(halo_m(self.settings)) & whole_metres.covering(self.data).padded(_DATA_MARGIN_M)
         seen = self.probabilities.read(window.at(PIXEL_M), self.settings.outlines.level)
-        seen = with_faint_hedges(replace(seen, lines=self.lines.read(window)))
+        seen = replace(seen, lines=self.lines.read(window))
         land = self.trusted.settle(seen, self.settings.outlines.level)
         wanted, with_outline = shapely.from_wkb([self.wanted, self.with_outline])
         shapely.prepare([wanted, with_outline])
@@ -74,7 +74,7 @@ class DrawSquare:
             barred = obstacles(seen, self.settings.outlines.level)
             woods_body = woodland.without_stubs(woods.whole, PIXEL_M)
             around = Surroundings(woods_body, barred, self.square, wanted, with_outline)
-            result.write_arrays("runs", **vars(find_runs(land, canopy, around, self.settings)))
+            result.write_arrays("runs", **vars(find_runs(with_faint_hedges(land), canopy, around, self.settings)))
             written.result()
 
     def _write_pieces(
