@@ -1,5 +1,7 @@
 """What a run is asked to do. The command line has an option for each field."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING

@@ -3,7 +3,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-from huggingface_hub import hf_hub_download
 
 import hedgemap
 from hedgemap.embeddings import sentences
@@ -13,6 +12,8 @@ from services import serving
 
 # Tests run two at a time, and torch would give each a thread for every core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# A mirror may ask for a time-out of years, which overflows in the hub's HTTP client.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = str(min(int(os.environ.get("HF_HUB_ETAG_TIMEOUT", "10")), 86_400))
 DATA = Path(os.environ.get("HEDGEMAP_DATA", Path(__file__).parents[2] / "shared/data"))
 
 
@@ -61,6 +62,8 @@ def inventory(farm, tmp_path):
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
     """A folder that holds the sentence encoder."""
+    from huggingface_hub import hf_hub_download
+
     folder = tmp_path_factory.mktemp("encoder")
     try:
         for name in sentences.FILES:
