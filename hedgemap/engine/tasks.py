@@ -26,7 +26,6 @@ _SERIAL_SHARE = 0.15
 _MOST_LARGE_THREADS = 4
 """Each needs nearly as much memory as a worker."""
 _WORKER_BYTES = 1.4e9
-"""What a worker needs, with room to spare."""
 
 
 class Task(Protocol):

@@ -20,7 +20,7 @@ from hedgemap.sources.areas import CONTEXT_M
 from hedgemap.sources.delivery import Delivery
 
 BLOCK_PIXELS = 768
-"""A larger block spends less on its context, but takes a worker over 1 GB."""
+"""A larger block spends less on its context, but needs more memory than any other task."""
 _REACH_M = 128
 """How far the network sees. With so much context, the edges of blocks do not show."""
 _BEYOND_DATA_M = 32
