@@ -21,8 +21,8 @@ from hedgemap.sources.delivery import Delivery
 
 BLOCK_PIXELS = 768
 """A larger block spends less on its context, but needs more memory than any other task."""
-_REACH_M = 128
-"""How far the network sees. With so much context, the edges of blocks do not show."""
+_REACH_M = 80
+"""Land beyond this barely moves the network's answer, so with so much context the edges of blocks do not show."""
 _BEYOND_DATA_M = 32
 
 

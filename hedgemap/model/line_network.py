@@ -39,7 +39,8 @@ class LineNetwork(nn.Module):
         nn.init.constant_(self.head.get_parameter("bias"), _USUAL_LOGIT)
 
     def forward(self, image: Tensor, planes: Tensor) -> Tensor:
-        inputs = torch.cat([(image.to(planes.dtype) - 128) / 48, planes], dim=3).permute(0, 3, 1, 2)
+        colour = (image.permute(0, 3, 1, 2).to(planes.dtype) - 128) / 48
+        inputs = torch.cat([colour, planes.permute(0, 3, 1, 2)], dim=1)
         fine = self.fine(inputs)
         stages = [(self.encoder["stem"](inputs[:, :_STEM_PLANES]) + self.from_fine(fine)).relu_()]
         stages.append(self.encoder["layer1"](functional.max_pool2d(stages[0], 3, 2, 1)))
