@@ -58,6 +58,11 @@ def read_card(path: Path) -> dict[str, Any]:
     raise misfit(path)
 
 
+def has_graph(path: Path, network: Network) -> bool:
+    """Whether it can run without torch."""
+    return network is Network.lines or read_card(path)["architecture"]["encoder"] == DEFAULT_ENCODER
+
+
 def misfit(path: Path) -> InputError:
     return InputError(f"The weights in {path} do not fit the network that it names. Make the model again.")
 

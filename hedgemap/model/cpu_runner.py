@@ -10,7 +10,7 @@ from threading import local
 
 import numpy as np
 
-from hedgemap.model.card import DEFAULT_ENCODER, Network, misfit, read_card, read_weights
+from hedgemap.model.card import Network, misfit, read_card, read_weights
 from hedgemap.model.inputs import SEEN_PLANE
 
 # OpenVINO's converter reports to its maker as soon as it is imported. Running a graph does not need it.
@@ -66,10 +66,6 @@ class CpuRunner:
             # A whole block's features are most of a worker's memory, which later stages need.
             compiled[name].release_memory()
         return outputs
-
-
-def can_run(path: Path, network: Network) -> bool:
-    return network is Network.lines or read_card(path)["architecture"]["encoder"] == DEFAULT_ENCODER
 
 
 def graph_with_weights(path: Path, network: Network) -> openvino.Model:

@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from hedgemap.classes import ABOVE_GROUND, Ground
-from hedgemap.model.card import Network
+from hedgemap.model.card import Network, has_graph
 from hedgemap.model.devices import CPU, choose_device, needs_torch
 from hedgemap.model.directions import unit_vectors
 from hedgemap.model.inputs import (
@@ -83,12 +83,12 @@ def load_runner(path: Path, digest: str, network: Network, device: str) -> Runne
 
 @lru_cache(maxsize=len(Network))
 def _runner(path: Path, digest: str, network: Network, device: str) -> Runner:
-    from hedgemap.model import cpu_runner
-
     # Chosen here, since a worker may have a GPU that the client lacks.
     device = choose_device(device)
-    if device == CPU and cpu_runner.can_run(path, network):
-        return cpu_runner.CpuRunner(path, network)
+    if device == CPU and has_graph(path, network):
+        from hedgemap.model.cpu_runner import CpuRunner
+
+        return CpuRunner(path, network)
     needs_torch(f"{path.name} has an encoder of its own, which")
     from hedgemap.model.checkpoint import load_network
     from hedgemap.model.torch_runner import TorchRunner

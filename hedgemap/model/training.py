@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 from safetensors.torch import load, save_file
 from torch import nn
-from torch.utils.data import DataLoader, Dataset, default_collate
+from torch.utils.data import default_collate
 
 from hedgemap.model.chips import TrainingChip, cut_chip
 from hedgemap.model.devices import choose_device
@@ -23,6 +24,7 @@ Mixture = Sequence[tuple[float, Pool]]
 """Pools of examples, each with its share of the chips."""
 LineMixture = Sequence[tuple[float, LinePool]]
 _PRETRAINED = ("blocks.", "patches.", "positions", "encoder.")
+_MOST_CUTTING_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,7 @@ class Trainer:
         """Take the remaining steps, yielding the loss after each."""
         dtype = fastest_dtype(self.device)
         scaler = torch.GradScaler(self.device.type, enabled=dtype == torch.float16)
-        helpers = 0 if self.device.type == "cpu" else min(os.cpu_count() or 1, 12)
-        steps = range(self.step, self.schedule.steps)
-        for batch in DataLoader(self.batches, batch_size=None, sampler=steps, num_workers=helpers):
+        for batch in self._remaining_batches():
             image, planes, *labels = (tensor.to(self.device) for tensor in batch)
             self._prepare(len(image))
             with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
@@ -81,6 +81,13 @@ class Trainer:
             scaler.update()
             self.step += 1
             yield loss.item()
+
+    def _remaining_batches(self) -> Iterator[TrainingChip | LineChip]:
+        """Cut ahead by threads. Processes would each need a copy of the land, and a guard in the user's script."""
+        threads = 1 if self.device.type == "cpu" else min(os.cpu_count() or 1, _MOST_CUTTING_THREADS)
+        steps = range(self.step, self.schedule.steps)
+        with ThreadPoolExecutor(threads) as pool:
+            yield from pool.map(self.batches.__getitem__, steps, buffersize=threads)
 
     def _prepare(self, chips: int) -> None:
         schedule, step = self.schedule, self.step
@@ -117,7 +124,7 @@ class Trainer:
 
 
 @dataclass
-class CoverBatches(Dataset):
+class CoverBatches:
     """What the cover network is shown at each step."""
 
     mixture: Mixture
@@ -131,7 +138,7 @@ class CoverBatches(Dataset):
 
 
 @dataclass
-class LineBatches(Dataset):
+class LineBatches:
     """What the line network is shown at each step."""
 
     mixture: LineMixture

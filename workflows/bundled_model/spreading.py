@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.utils.data import Dataset, default_collate
+from torch.utils.data import default_collate
 
 from hedgemap.classes import UNKNOWN
 from hedgemap.model.chips import View
@@ -34,7 +34,7 @@ def with_cover_head(lines: LineNetwork) -> LineNetwork:
 
 
 @dataclass
-class SampleBatches(Dataset):
+class SampleBatches:
     """Chips around the samples, with each role in its share however small its shapes are."""
 
     places: Sequence[tuple[np.ndarray, np.ndarray]]
