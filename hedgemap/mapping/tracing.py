@@ -21,6 +21,7 @@ from hedgemap.measure import pieces
 from hedgemap.measure.pieces import TALLIES, Frame, PolygonLayer
 from hedgemap.measure.polygons import DATES
 from hedgemap.measure.runs import Surroundings, find_runs, obstacles
+from hedgemap.model.inference import release_memory
 from hedgemap.settings import Settings
 from hedgemap.sources.areas import Region
 
@@ -55,6 +56,7 @@ class DrawSquare:
     """It never changes the result, so work done with another is kept."""
 
     def run(self, result: Result) -> None:
+        release_memory()
         whole_metres = self.square.at(GROUND_PIXEL_M)
         window = whole_metres.padded(halo_m(self.settings)) & whole_metres.covering(self.data).padded(_DATA_MARGIN_M)
         seen = self.probabilities.read(window.at(PIXEL_M), self.settings.outlines.level)

@@ -61,11 +61,11 @@ class CpuRunner:
         if name not in compiled:
             graph = _given(self._graph.clone(), {"image": image}) if is_blank else self._graph
             compiled[name] = Compiled(graph, self._precision)
-        outputs = compiled[name]([planes] if is_blank else [image, planes])
-        if not self._is_cover:
-            # A whole block's features are most of a worker's memory, which later stages need.
-            compiled[name].release_memory()
-        return outputs
+        return compiled[name]([planes] if is_blank else [image, planes])
+
+    def release_memory(self) -> None:
+        for compiled in vars(self._by_thread).values():
+            compiled.release_memory()
 
 
 def graph_with_weights(path: Path, network: Network) -> openvino.Model:

@@ -39,6 +39,12 @@ class Runner(Protocol):
     def __call__(self, image: np.ndarray, planes: np.ndarray) -> list[np.ndarray]:
         """From a batch of encoded inputs to its probabilities, with channels first."""
 
+    def release_memory(self) -> None:
+        """Give back the room in which it worked for this thread."""
+
+
+_LOADED: dict[Network, tuple[tuple[Path, str, str], Runner]] = {}
+
 
 @dataclass(frozen=True)
 class LinePredictor:
@@ -78,11 +84,19 @@ class Predictor:
 def load_runner(path: Path, digest: str, network: Network, device: str) -> Runner:
     """Loaded once in each process. The digest tells a file from a later one of the same name."""
     with _LOADING:
-        return _runner(path, digest, network, device)
+        if network not in _LOADED or _LOADED[network][0] != (path, digest, device):
+            _LOADED[network] = (path, digest, device), _runner(path, network, device)
+        return _LOADED[network][1]
 
 
-@lru_cache(maxsize=len(Network))
-def _runner(path: Path, digest: str, network: Network, device: str) -> Runner:
+def release_memory() -> None:
+    """For the stage after the networks. Their features are most of a worker's memory, and slow to ask for anew."""
+    with _LOADING:
+        for _, runner in _LOADED.values():
+            runner.release_memory()
+
+
+def _runner(path: Path, network: Network, device: str) -> Runner:
     # Chosen here, since a worker may have a GPU that the client lacks.
     device = choose_device(device)
     if device == CPU and has_graph(path, network):

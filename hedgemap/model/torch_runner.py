@@ -41,6 +41,9 @@ class TorchRunner:
         inputs = torch.from_numpy(image).to(self.device), torch.from_numpy(planes).to(self.device, self.dtype)
         return [output.contiguous().cpu().numpy() for output in self.network(*inputs)]
 
+    def release_memory(self) -> None:
+        torch.cuda.empty_cache()
+
 
 def fastest_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cpu":
