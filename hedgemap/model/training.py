@@ -82,7 +82,7 @@ class Trainer:
             self.step += 1
             yield loss.item()
 
-    def _remaining_batches(self) -> Iterator[TrainingChip | LineChip]:
+    def _remaining_batches(self) -> Iterator[tuple]:
         """Cut ahead by threads. Processes would each need a copy of the land, and a guard in the user's script."""
         threads = 1 if self.device.type == "cpu" else min(os.cpu_count() or 1, _MOST_CUTTING_THREADS)
         steps = range(self.step, self.schedule.steps)
