@@ -1,19 +1,19 @@
-"""Orders the pixels of a thinned mask into paths."""
+"""Thins a mask to one pixel, and orders those pixels into paths."""
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import depth_first_order
+from skimage.morphology import skeletonize
 
 from hedgemap.geometry.lines.graph import Graph, Path
 from hedgemap.geometry.lines.places import places_of
-from hedgemap.geometry.lines.thinning import thinned
 from hedgemap.geometry.seams import components
 from hedgemap.grid import Grid
 
 
 def skeleton_graph(mask: np.ndarray, grid: Grid) -> Graph:
     """Its paths have no width yet."""
-    graph, pixels = Graph(), thinned(mask)
+    graph, pixels = Graph(), np.flatnonzero(np.pad(skeletonize(mask[1:-1, 1:-1]), 1))
     places = places_of(pixels, grid)
     for chain in _chains(pixels, grid.width) if len(pixels) else ():
         graph.add(Path(places[chain], np.zeros(len(chain))))
